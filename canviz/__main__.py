@@ -1,0 +1,3 @@
+from canviz.cli import main
+
+main()

@@ -1,0 +1,67 @@
+"""A run's cases as Parquet tables, and back."""
+
+import numpy as np
+import pandas as pd
+
+from canviz.data.batch import Dataset
+from canviz.data.cases import Cases, Events
+from canviz.data.schema import Schema
+from canviz.data.vocabulary import Vocabulary
+
+TABLES = ("cases", "events", "items", "vocabulary")
+_FIELD = "field:"
+
+
+def weights_file(model: str) -> str:
+    return f"weights/{model}.safetensors"
+
+
+def summary_file(model: str, key: str) -> str:
+    return f"summaries/{model}.{key}.safetensors"
+
+
+def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:
+    cases = data.cases.without_unused_events()
+    spans = {
+        f"{name}:{number}": column.astype(np.int64)
+        for name, values in (("start", cases.start), ("stop", cases.stop))
+        for number, column in enumerate(values.T)
+    }
+    known = data.vocabulary.values
+    return {
+        "cases": cases.table.join(cases.fields.add_prefix(_FIELD)).assign(**spans),
+        "events": pd.DataFrame({"item": cases.events.item, "time": cases.events.time}),
+        "items": data.items.join(data.item_fields.drop(columns="item").add_prefix(_FIELD)),
+        "vocabulary": pd.concat(
+            pd.DataFrame({"field": name, "value": values}, dtype="str")
+            for name, values in known.items()
+        ),
+    }
+
+
+def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
+    table, items, words = tables["cases"], tables["items"], tables["vocabulary"]
+    start, stop = (
+        table[[f"{name}:{number}" for number in range(len(schema.sequences))]].to_numpy()
+        for name in ("start", "stop")
+    )
+    cases = Cases(
+        table[["user", "item", "time", "label", "note"]],
+        _fields(table),
+        start,
+        stop,
+        Events(*(tables["events"][name].to_numpy() for name in ("item", "time"))),
+    )
+    known = {
+        field.name: pd.Index(words["value"][words["field"] == field.name])
+        for field in schema.fields
+        if field.kind != "number"
+    }
+    own_columns = [column for column in items if not column.startswith(_FIELD)]
+    item_fields = _fields(items).assign(item=items["id"])
+    return Dataset(schema, Vocabulary(known), items[own_columns], item_fields, cases)
+
+
+def _fields(table: pd.DataFrame) -> pd.DataFrame:
+    columns = [column for column in table if column.startswith(_FIELD)]
+    return table[columns].rename(columns=lambda column: column.removeprefix(_FIELD))

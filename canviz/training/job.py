@@ -1,0 +1,113 @@
+"""Training in a process of its own, so that it outlives a page and never holds up the app."""
+
+import atexit
+import json
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Literal
+
+from canviz.data.schema import Frozen
+from canviz.errors import InputError
+from canviz.ingest.options import Inputs
+from canviz.runs.manifest import Source
+from canviz.training.recipe import Recipe
+from canviz.training.watcher import Record, Watcher
+
+
+class Order(Frozen):
+    inputs: Inputs
+    recipe: Recipe
+    out: Path
+
+
+class Job:
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
+        self.task, self.done = "Starting", 0.0
+        self.account: list[str] = []
+        self.checks: list[tuple[str, int, float]] = []  # model, step, validation AUC
+        self.error = "Training stopped unexpectedly. The server's terminal has the details."
+        # -P: nothing is imported from the working folder, where users' files are.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])},
+        )
+        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower.start()
+        atexit.register(self._process.terminate)
+
+    def cancel(self) -> None:
+        self._process.terminate()
+        self._follower.join()
+
+    def _follow(self) -> None:
+        with self._process as process:
+            assert process.stdin and process.stdout
+            process.stdin.write(self.order.model_dump_json().encode())
+            process.stdin.close()
+            for line in process.stdout:
+                news = json.loads(line)
+                self.checks += news.pop("checks", [])
+                vars(self).update(news)
+        stopped = process.returncode in (_STOPPED, -signal.SIGTERM)
+        self.state = "finished" if not process.returncode else "cancelled" if stopped else "failed"
+
+
+_STOPPED = 128 + signal.SIGTERM
+_jobs: dict[str, Job] = {}
+
+
+def start(order: Order) -> str:
+    key = secrets.token_hex(8)
+    _jobs[key] = Job(order)
+    return key
+
+
+def find(key: str) -> Job:
+    return _jobs[key]
+
+
+class _Reporter(Watcher):
+    """Writes a line of JSON for each change to the `Job` that follows this process."""
+
+    def send(self, **news: object) -> None:
+        print(json.dumps(news), flush=True)
+
+    def progress(self, task: str, done: float) -> None:
+        self.send(task=task, done=done)
+
+    def loaded(self, source: Source, test_cases: int) -> None:
+        self.send(account=source.describe(test_cases))
+
+    def step(self, model: str, done: float, record: Record | None) -> None:
+        super().step(model, done, record)
+        if record and "validation_auc" in record:
+            self.send(checks=[(model, record["step"], record["validation_auc"])])
+
+
+def _work() -> None:
+    # As an exception, so that a half-written run is cleared away.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_STOPPED))
+    order, reporter = Order.model_validate_json(sys.stdin.buffer.read()), _Reporter()
+    import torch
+
+    from canviz.training.pipeline import train_run
+
+    torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # a core is left to viewers
+    try:
+        train_run(order.inputs, order.recipe, order.out, watcher=reporter)
+    except InputError as error:
+        reporter.send(error=str(error))
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    _work()

@@ -1,0 +1,93 @@
+"""Recipes: every option of a training run, read from TOML."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import Field, ValidationError
+
+from canviz.architecture import Architecture, ModelKind
+from canviz.data.options import DataOptions
+from canviz.data.schema import Frozen
+from canviz.errors import InputError, first_problem
+from canviz.ingest.options import ReadOptions
+from canviz.runs.manifest import MODEL_NAME
+
+KINDS: tuple[str, ...] = get_args(ModelKind)
+
+
+class ModelRecipe(Architecture):
+    epochs: int | None = Field(None, ge=1)  # unset: chosen from the size of the data
+    batch_size: int = Field(512, ge=2)
+    accumulation: int = Field(1, ge=1)
+    learning_rate: float = Field(1e-2, gt=0)
+    attention_rate: float = Field(0.1, ge=0)
+    gate_rate: float = Field(0.3, ge=0)
+    weight_decay: float = Field(0.0, ge=0)
+    cosine_decay: bool = True
+    patience: int = Field(4, ge=0)
+    history_dropout: float = Field(0.02, ge=0, lt=1)
+    gate_penalty: float = Field(0.0, ge=0)
+    gate_rescue: bool = False
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
+
+
+class Recipe(Frozen):
+    title: str = ""
+    credit: str = ""
+    user_word: str = "user"
+    action_word: str | None = None  # unset: "clicked" with labels, else "chosen"
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = "auto"
+    read: ReadOptions = ReadOptions()
+    data: DataOptions = DataOptions()
+    models: dict[str, ModelRecipe]
+
+
+def load_recipe(
+    path: Path | None = None,
+    models: Sequence[str] = (),
+    epochs: int | None = None,
+    **overrides: Any,
+) -> Recipe:
+    """The recipe in a file, or the default one. Arguments that are not None win over the file."""
+    try:
+        raw = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        return Recipe.model_validate(_overlay(_spell_out_models(raw, models, epochs), overrides))
+    except ValidationError as error:
+        raise InputError(f"{path or 'Options'}: {first_problem(error)}") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def _overlay(base: Any, top: Any) -> Any:
+    if not isinstance(base, dict) or not isinstance(top, dict):
+        return top
+    given = {key: value for key, value in top.items() if value is not None}
+    return base | {key: _overlay(base.get(key, {}), value) for key, value in given.items()}
+
+
+def _spell_out_models(
+    raw: dict[str, Any], wanted: Sequence[str], epochs: int | None
+) -> dict[str, Any]:
+    """Merge `[model]`, which holds for all, into each `[models.NAME]`."""
+    shared, listed = raw.pop("model", {}), raw.pop("models", {})
+    tables = [shared, listed, *(listed.values() if isinstance(listed, dict) else ())]
+    if not all(isinstance(table, dict) for table in tables):
+        raise ValueError("model options go under [model] or [models.NAME]")
+    models = {}
+    for name in wanted or listed or KINDS:
+        if name not in listed and name not in KINDS:
+            choices = ", ".join(dict.fromkeys([*KINDS, *listed]))
+            raise InputError(f"There is no model called {name!r}. Choose from: {choices}.")
+        if not re.fullmatch(MODEL_NAME, name):
+            raise ValueError(f"the model name {name!r} may hold only a to z, digits and hyphens")
+        models[name] = {"kind": name.split("-")[0]} | shared | listed.get(name, {})
+        if epochs is not None:
+            models[name]["epochs"] = epochs
+    return raw | {"models": models}
