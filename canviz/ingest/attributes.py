@@ -1,0 +1,96 @@
+"""Item and user attributes, from their own tables or from the rows that mention them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from canviz.arrays import Array
+from canviz.data.schema import TAG_SEPARATOR, Kind, Side
+from canviz.data.splits import Attributes, Catalogue
+from canviz.errors import InputError
+from canviz.ingest.fields import FieldPlanner, Placed, first_seen, parse_field
+from canviz.ingest.options import Columns
+from canviz.ingest.roles import field_columns
+from canviz.tables.table import Table
+from canviz.tables.values import identifiers
+
+
+@dataclass(frozen=True)
+class SideTable:
+    table: Table
+    roles: Columns
+
+
+@dataclass
+class Entities:
+    """Gathers the attributes of all items, or of all users."""
+
+    side: Side
+    ids: pd.Index
+    planner: FieldPlanner
+    values: dict[str, pd.Series] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    names: pd.Series | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def add_table(self, source: SideTable | None) -> None:
+        if source is None:
+            return
+        table, roles = source.table, source.roles
+        table.account.columns |= {c: role for role, columns in roles.items() for c in columns}
+        key = self._match(table, roles[self.side][0])
+        if "name" in roles:
+            self.add_names(table.rows[roles["name"][0]], key)
+        columns = field_columns(table, roles)
+        for placed in self.planner.place_attributes(table, roles, columns, self.side):
+            cells = table.rows[placed.column]
+            self.add(placed, parse_field(cells, placed.kind, self.planner.options), key)
+
+    def add(self, placed: Placed, values: pd.Series, key: Array) -> None:
+        """Give each entity the first value seen for it, where it has none yet."""
+        found = first_seen(values, key, len(self.ids))
+        if placed.name in self.values:
+            plain = "float" if placed.kind == "number" else "str"
+            found = self.values[placed.name].astype(plain).fillna(found.astype(plain))
+        self.values[placed.name], self.kinds[placed.name] = found, placed.kind
+
+    def add_names(self, names: pd.Series, key: Array) -> None:
+        found = first_seen(names, key, len(self.ids))
+        found = found.str.normalize("NFC").str.split().str.join(" ").astype("str")
+        self.names = found if self.names is None else self.names.fillna(found)
+
+    @property
+    def attributes(self) -> Attributes:
+        return Attributes(pd.DataFrame(self.values, index=pd.RangeIndex(len(self.ids))), self.kinds)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        ids = pd.Series(self.ids, dtype="str")
+        category = self.values.get("category", pd.Series(None, ids.index)).astype("str")
+        if self.kinds.get("category") == "tags":
+            category = category.str.replace(TAG_SEPARATOR, ", ")
+        name = ids if self.names is None else self.names.fillna(ids)
+        table = pd.DataFrame({"id": ids, "name": name, "category": category})
+        return Catalogue(table, self.attributes)
+
+    def _match(self, table: Table, column: str) -> Array:
+        """Each remaining row's entity, after dropping the rows that have none."""
+        own = pd.Series(identifiers(table.rows[column])).astype("str")
+        key = self.ids.get_indexer(pd.Index(own))
+        if (key < 0).all():
+            raise InputError(
+                f"{table.account.file} matches no {self.side}: its column {column!r} has ids like "
+                f"{', '.join(own.dropna().head(3))}, and the data has ids like "
+                f"{', '.join(self.ids[:3])}. To match on another column, "
+                f"pass --column {self.side}_key=NAME."
+            )
+        repeated = own.duplicated().to_numpy()[key >= 0]
+        table.drop(f"for {self.side}s that are not in the data", key < 0)
+        table.drop(f"repeats of an earlier {self.side}", repeated)
+        key = np.asarray(key[key >= 0][~repeated])
+        if missing := len(self.ids) - len(key):
+            self.notes.append(
+                f"{missing:,} of {len(self.ids):,} {self.side}s are not in {table.account.file}."
+            )
+        return key

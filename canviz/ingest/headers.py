@@ -1,0 +1,67 @@
+"""What people usually call their columns, in English and Chinese."""
+
+import re
+import unicodedata
+
+
+def header_key(name: str) -> str:
+    """A header without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return re.findall(r"[^\W_]+", spaced.casefold())
+
+
+_USERS = "customer|cust|visitor|household|member|client|account|reviewer|shopper|buyer|person"
+_ITEMS = "product|movie|film|article|news|ad|adgroup|goods|video|song|track|book|content|listing"
+_ZH_ID = "(id|编号|编码|号|标识)"
+
+# For each role, patterns from surest to least sure. Two columns on one level are ambiguous.
+ROLE_HEADERS: dict[str, tuple[str, ...]] = {
+    "user": (
+        f"user|uid|(user|{_USERS})(id|no|key|number|code)|(用户|会员|客户|顾客|买家){_ZH_ID}?",
+        f"{_USERS}|username",
+        "(session|device|cookie)(id)?",
+    ),
+    "item": (
+        f"item|iid|sku|asin|isbn|stockcode|(item|sku|{_ITEMS})(id|no|key|number|code)"
+        f"|(target|candidate)(item)?id|(商品|物品|产品|宝贝|电影|视频|广告|文章){_ZH_ID}?",
+        f"{_ITEMS}|candidate|targetitem|business(id)?",
+    ),
+    "time": (
+        "ts|(event|unix|action|click|transaction|order|invoice|purchase|unixreview)?"
+        "(timestamp|datetime|time|ts)(ms|s|utc)?|(行为|事件|点击|下单|购买|操作)?(时间戳?|日期时间)",
+        "(event|transaction|order|invoice|purchase)?date|(created|occurred|clicked)at|epoch|日期",
+        ".*(timestamp|datetime)|day|dt|ds|when",
+    ),
+    "behaviour": (
+        "(behaviou?r|event|action|interaction)(type|name)?|btag|(用户)?(行为|事件|操作)(类型|类别)?",
+        "type|activity|类型",
+    ),
+    "label": (
+        "label|clk|(is|was)?click(ed)?|是否点击",
+        "y|target|outcome|response|converted|点击|标签",
+    ),
+    "name": (
+        f"(item|{_ITEMS})(name|title)|(商品|物品|产品|电影)(名称?|标题)",
+        "name|title|名称|标题|名字",
+        "(item|product)?description|(商品)?描述",
+    ),
+    "category": (
+        "(item|product)?(category|cate|cat)|(商品)?(类目|类别|品类|分类)",
+        f"(item|product)?(category|cate|cat)(id|name)|(商品)?(类目|类别|品类|分类)({_ZH_ID}|名称)",
+        "categorycode|categories|genres?|class|department",
+    ),
+    "quantity": ("quantity|qty|数量",),
+}
+
+HISTORY = re.compile(r"hist|seq|历史|序列")
+HISTORY_SIZE = re.compile(r"len(gth)?$|count|num(ber)?$|size$|长度")
+PRICE = re.compile(r"price|价格|单价")
+AMOUNT = re.compile(
+    r"price|amount|cost|count|quantity|qty|rating|score|duration|age$|year|len|价|金额|数量|年龄|评分"
+)
+CODE = re.compile(r"id$|code|zip|brand|cate|type|level|group|store|编号|编码|品牌")
+TAGS = re.compile(r"genres?$|tags$|keywords$|categories$|标签")

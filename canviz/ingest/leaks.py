@@ -1,0 +1,47 @@
+"""Histories in prepared rows that give away their label."""
+
+import numpy as np
+
+from canviz.data.cases import Cases
+from canviz.errors import InputError
+from canviz.metrics import auc
+
+MIN_EVIDENCE = 20
+NEARLY_ALL = 0.99
+LARGE_SHARE = 0.15
+GIVEAWAY_AUC = 0.95
+
+
+def candidate_leak(cases: Cases) -> str | None:
+    """How the candidate's presence in its own history betrays the label, if it does."""
+    length = cases.stop - cases.start
+    newest = np.append(cases.events.item, -1)[cases.stop - 1]
+    last = ((newest == cases.item[:, None]) & (length > 0)).any(axis=1)
+    held = cases.repeat_count() > 0
+    if held.sum() >= MIN_EVIDENCE and held[cases.history_length > 0].mean() >= NEARLY_ALL:
+        return f"{held.mean():.0%} of the histories hold their own candidate"
+    for mask, where in ((held, "in the history"), (last, "the history's last entry")):
+        for label in (1, 0):
+            own = cases.label == label
+            if (mask & own).sum() < MIN_EVIDENCE:
+                continue
+            share, other = mask[own].mean(), mask[~own].mean() if (~own).any() else 1.0
+            exclusive = share >= LARGE_SHARE and other <= share * (1 - NEARLY_ALL)
+            if exclusive or (share >= NEARLY_ALL and other < 0.8):
+                return (
+                    f"The candidate is {where} in {share:.0%} of the rows labelled {label} "
+                    f"and {other:.0%} of the others"
+                )
+    return None
+
+
+def refuse_length_leak(cases: Cases, file: str) -> None:
+    if min((cases.label == 0).sum(), (cases.label == 1).sum()) < MIN_EVIDENCE:
+        return
+    area = auc(cases.label, cases.history_length)
+    if max(area, 1 - area) > GIVEAWAY_AUC:
+        raise InputError(
+            f"{file}: the length of the history gives away the label (AUC {max(area, 1 - area):.2f} "
+            "by itself), so any result would be inflated. Build each history from the events "
+            "strictly before its row, in the same way for both labels."
+        )

@@ -1,0 +1,108 @@
+"""The columns that every row needs, parsed, with unusable rows dropped on the record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from canviz.arrays import Array
+from canviz.errors import InputError
+from canviz.ingest.options import Columns, ReadOptions
+from canviz.tables.table import Table
+from canviz.tables.times import Times, parse_times, wild
+from canviz.tables.values import identifiers, is_missing_word, labels, numbers
+
+MOSTLY = 0.5
+
+
+@dataclass(frozen=True)
+class Keys:
+    """A row each of the table's remaining rows."""
+
+    user: pd.Categorical
+    item: pd.Categorical
+    time: Array  # NaN throughout, without a time column
+    clock: bool
+    label: Array | None  # 1, 0, or -1 for a behaviour that is no impression
+
+
+def read_times(table: Table, roles: Columns, options: ReadOptions) -> Times:
+    if "time" not in roles:
+        return Times(np.full(len(table.rows), np.nan), False)
+    cells, *time_of_day = (table.rows[column] for column in roles["time"])
+    for more in time_of_day:
+        cells = (cells + " " + more).rename(cells.name)
+    return parse_times(cells, options.date_order)
+
+
+def read_keys(table: Table, roles: Columns, options: ReadOptions) -> Keys:
+    for role, columns in roles.items():
+        use = "left out, as told" if role == "ignore" else role
+        table.account.columns |= dict.fromkeys(columns, use)
+    rows = table.rows
+    user, item = (identifiers(rows[roles[role][0]]) for role in ("user", "item"))
+    problems = {"with no user": user.isna(), "with no item": item.isna()}
+    times = read_times(table, roles, options)
+    if "time" in roles:
+        unreadable = np.isnan(times.seconds)
+        _refuse_if_mostly(table, roles["time"][0], unreadable, "time", "a date or a number")
+        problems |= {"with no readable time": unreadable, "with an implausible time": wild(times)}
+    label = None
+    if "label" in roles:
+        label, unreadable = _read_labels(table, roles)
+        problems["with no readable label"] = unreadable
+    if "quantity" in roles and "label" not in roles:
+        quantity = numbers(rows[roles["quantity"][0]], options.decimal or "point")
+        problems["returns, with a negative quantity"] = quantity < 0
+    keep = np.ones(len(rows), bool)
+    for reason, mask in problems.items():
+        table.account.skip(reason, rows.index.to_numpy()[mask & keep])
+        keep &= ~mask
+    if not keep.any():
+        raise InputError("No usable rows. " + "\n".join(table.account.describe()))
+    if not keep.all():
+        table.rows = rows[keep]
+        user, item = (ids[keep].remove_unused_categories() for ids in (user, item))
+    return Keys(
+        user, item, times.seconds[keep], times.clock, None if label is None else label[keep]
+    )
+
+
+def _read_labels(table: Table, roles: Columns) -> tuple[Array, Array]:
+    column = roles["label"][0]
+    cells = table.rows[column]
+    label = labels(cells)
+    unread = np.isnan(label)
+    other = unread & cells.notna().to_numpy()
+    other[other] = ~is_missing_word(cells[other])
+    hint = f"0 or 1 (to train without labels, pass --column ignore={column})"
+    _refuse_if_mostly(table, column, other, "label", hint, max(0.01, 3 / len(label)))
+    # In a log of several behaviour types, only the impressions need a label.
+    unusable = other if "behaviour" in roles and "history" not in roles else unread
+    return np.where(unread, -1, label).astype(np.int8), unusable
+
+
+def _refuse_if_mostly(
+    table: Table, column: str, bad: Array, role: str, expected: str, share: float = MOSTLY
+) -> None:
+    if bad.mean() > share:
+        cells = table.rows[column][bad].fillna("")
+        raise InputError(
+            f"{table.account.file}, line {cells.index[0]}: the {role} column {column!r} holds "
+            f"{cells.iloc[0][:40]!r}, and {bad.sum():,} rows in all are not {expected}. "
+            f"If another column is the {role}, name it with --column {role}=NAME."
+        )
+
+
+def require_two_classes(table: Table, roles: Columns, label: Array) -> None:
+    found = np.unique(label[label >= 0])
+    if len(found) < 2:
+        column = roles["label"][0]
+        advice = (
+            "" if "history" in roles else f" To invent negatives, pass --column ignore={column}."
+        )
+        state = f"is {found[0]} in every row" if len(found) else "is empty"
+        raise InputError(
+            f"{table.account.file}: the label {column!r} {state}. "
+            f"A model needs both classes.{advice}"
+        )

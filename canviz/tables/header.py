@@ -1,0 +1,72 @@
+"""Where a table starts among a file's first rows, and what its columns are called."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from canviz.errors import InputError
+from canviz.tables.limits import check_columns
+
+_RECBOLE_HEADER = re.compile(r"(.+):(token|token_seq|float|float_seq)", re.IGNORECASE)
+_NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T+Z-]*")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    first_data_row: int
+    title_rows: int  # rows above the table
+    present: bool
+    types: dict[str, str]
+
+
+def find_header(rows: list[list[str]]) -> Header:
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    if max(filled, default=0) < 2:
+        raise InputError("holds no table: at least two columns are needed.")
+    width = _commonest([len(row) for row, count in zip(rows, filled, strict=True) if count > 1])
+    check_columns(width)
+    usual = _commonest([count for count in filled if count > 1])
+    full = [number for number, count in enumerate(filled) if count > 1 and count * 2 > usual]
+    # A title can span cells too, so the header is the fullest of the rows that read as one.
+    headers = [
+        number
+        for place, number in enumerate(full[:5])
+        if filled[number] >= max(filled[: number + 1])
+        and _reads_as_header(rows[number], [rows[later] for later in full[place + 1 :]])
+    ]
+    if not headers:
+        start = next(number for number in full if len(rows[number]) == width)
+        return Header(unique_names([""] * width), start, start, False, {})
+    start = max(headers, key=filled.__getitem__)
+    cells = (rows[start] + [""] * width)[:width]
+    typed = [_RECBOLE_HEADER.fullmatch(cell) for cell in cells]
+    names = unique_names([m[1] if m else cell for m, cell in zip(typed, cells, strict=True)])
+    types = {name: m[2].lower() for name, m in zip(names, typed, strict=True) if m}
+    return Header(names, start + 1, start, True, types)
+
+
+def unique_names(cells: list[str]) -> list[str]:
+    check_columns(len(cells))
+    names: list[str] = []
+    for number, cell in enumerate(cells, 1):
+        name = " ".join(cell.split()) or f"column {number}"
+        names.append(f"{name} ({number})" if name in names else name)
+    return names
+
+
+def _commonest(counts: list[int]) -> int:
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count))
+
+
+def _reads_as_header(row: list[str], below: list[list[str]]) -> bool:
+    """No cell is a number or date, or spelt like the ids under it ("N12" above "N907")."""
+    for column, cell in enumerate(row):
+        if _NUMERIC.fullmatch(cell):
+            return False
+        shapes = [re.sub(r"\d+", "0", other[column]) for other in below if len(other) > column]
+        if re.search(r"\d", cell) and shapes.count(re.sub(r"\d+", "0", cell)) * 2 > len(shapes):
+            return False
+    return True

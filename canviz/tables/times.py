@@ -1,0 +1,141 @@
+"""A column of text as seconds since 1970."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from canviz.arrays import Array
+from canviz.errors import InputError
+from canviz.tables.values import by_distinct, numbers
+
+DateOrder = Literal["day-first", "month-first"]
+DAY = 86_400
+YEAR = 365 * DAY
+EARLIEST_EPOCH = 1e8  # 1973; smaller numbers are taken as a plain order
+_SPREADSHEET_EPOCH = 25_569  # 1 January 1970, in a spreadsheet's count of days
+_COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_TIME_OF_DAY = (
+    r"(?i)T?(?P<early>[上下]午)?\s*(?P<hour>\d{1,2})[:时](?P<minute>\d\d)分?"
+    r"(?::?(?P<second>\d\d(?:[.,]\d+)?)秒?)?\s*(?P<late>[ap]\.?m\.?)?\s*(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
+)
+_YEAR_LAST = r"^(\d{1,2})[/. -]+(\d{1,2})[/. -]+(\d{4}|\d{2})$"
+
+
+@dataclass(frozen=True)
+class Times:
+    seconds: Array  # NaN where a cell is not a time
+    clock: bool  # dates, not just an order
+
+
+def parse_times(column: pd.Series, order: DateOrder | None) -> Times:
+    present = column.dropna()
+    sample = present.iloc[:: len(present) // 1_000 + 1]
+    if sample.str.fullmatch(r"-?[\d,' ]+([.,]\d+)?([eE]\+?\d+)?").mean() > 0.5:
+        return _from_numbers(column, sample)
+    for kind in (pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        try:  # ISO 8601 throughout is the usual case, and many times faster
+            moments = pa.array(column).cast(kind).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            continue
+        return Times(_seconds(pd.Series(moments)), True)
+    return Times(by_distinct(column, lambda texts: _from_text(texts, order, column)), True)
+
+
+def is_time_of_day(column: pd.Series) -> bool:
+    return bool(column.dropna().head(200).str.fullmatch(_TIME_OF_DAY).mean() > 0.9)
+
+
+def wild(times: Times) -> Array:
+    """Dates that lie further from the bulk than a year and than ten times its span."""
+    if not times.clock or np.isnan(times.seconds).all():
+        return np.zeros(len(times.seconds), bool)
+    low, high = np.nanquantile(times.seconds, [0.005, 0.995], method="nearest")
+    margin = max(YEAR, 10 * (high - low))
+    return np.asarray((times.seconds < low - margin) | (times.seconds > high + margin))
+
+
+def _seconds(moments: pd.Series) -> Array:
+    return (moments.dt.as_unit("us") - pd.Timestamp(0)).to_numpy() / np.timedelta64(1, "s")
+
+
+def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
+    layout = _COMPACT_DATES.get(int(sample.str.len().median()))
+    if layout:
+        years = pd.to_datetime(sample, format=layout, errors="coerce").dt.year
+        if years.between(1971, 2099).mean() > 0.95:
+            return Times(_seconds(pd.to_datetime(column, format=layout, errors="coerce")), True)
+    try:
+        values = pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        values = numbers(column, None)
+    values = np.where(np.isfinite(values), values, np.nan)
+    usual = np.nanmedian(values)
+    if usual >= EARLIEST_EPOCH:
+        for _ in ("milliseconds", "microseconds", "nanoseconds"):
+            values[values >= EARLIEST_EPOCH * 1_000] /= 1_000
+        return Times(values, True)
+    if (
+        30_000 < usual < 60_000
+        and np.nanmin(values) > _SPREADSHEET_EPOCH
+        and (values % 1 > 0).any()
+    ):
+        return Times(np.round((values - _SPREADSHEET_EPOCH) * DAY), True)
+    return Times(values, False)
+
+
+def _from_text(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
+    """The date and the time of day apart: a log has few distinct dates, in any spelling."""
+    texts = texts.str.replace("[\u00a0\u202f]", " ", regex=True)
+    cells = pa.array(texts)
+    found = pa.Table.from_struct_array(pc.extract_regex(cells, _TIME_OF_DAY)).to_pandas()
+    hour, minute, second, zone_hours, zone_minutes = (
+        np.nan_to_num(numbers(found[part].str.replace(",", "."), "point"))
+        for part in ("hour", "minute", "second", "zone_hours", "zone_minutes")
+    )
+    half = (found["early"] + found["late"]).fillna("").str.lower()
+    hour = np.where(half == "", hour, hour % 12 + 12 * half.str.match("p|下"))
+    zone = np.where(found["sign"] == "-", -1, 1) * (zone_hours * 3_600 + zone_minutes * 60)
+    dates = pd.Series(pc.replace_substring_regex(cells, _TIME_OF_DAY, " "), dtype="str")
+    days = by_distinct(dates.str.strip(" ,"), lambda found: _dates(found, order, column))
+    valid = (hour <= 24) & (minute < 60) & (second < 61)
+    return np.where(valid, days + hour * 3_600 + minute * 60 + second - zone, np.nan)
+
+
+def _dates(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
+    texts = texts.str.replace("[年月]", "-", regex=True).str.replace("日", "")
+    parts = texts.str.extract(_YEAR_LAST).dropna()
+    if len(parts):
+        first, second = (parts[number].astype(int) for number in (0, 1))
+        order = order or _date_order(first, second, texts, column)
+        day, month = (parts[0], parts[1]) if order == "day-first" else (parts[1], parts[0])
+        century = np.where(parts[2].astype(int) < 70, "20", "19")
+        year = parts[2].where(parts[2].str.len() == 4, century + parts[2])
+        spelt = pd.to_datetime(year + "-" + month + "-" + day, format="%Y-%m-%d", errors="coerce")
+        texts = texts.mask(texts.index.isin(parts.index), spelt.dt.strftime("%Y-%m-%d"))
+    # Without a day and a year, the parser would fill in today's.
+    complete = texts.where(texts.str.contains(r"\d.*\D.*\d\d|\d{8}"))
+    moments = pd.to_datetime(complete, format="mixed", errors="coerce", utc=True)
+    return _seconds(moments.dt.tz_localize(None))
+
+
+def _date_order(
+    first: pd.Series, second: pd.Series, texts: pd.Series, column: pd.Series
+) -> DateOrder:
+    day_first, month_first = first > 12, second > 12
+    if day_first.any() != month_first.any() or (first == second).all():
+        return "day-first" if day_first.any() else "month-first"
+    example = texts[(first != second).idxmax()]
+    problem = f"{example} could be day-first or month-first"
+    if day_first.any():
+        example = texts[day_first.idxmax()]
+        problem = f"{example} is day-first, but {texts[month_first.idxmax()]} is month-first"
+    line = column.str.contains(example, regex=False).idxmax()
+    raise InputError(
+        f"Column {column.name!r}, line {line}: {problem}. "
+        "Set --date-order day-first or --date-order month-first."
+    )
