@@ -1,0 +1,1 @@
+"""Pure functions from models and cases to small typed results."""

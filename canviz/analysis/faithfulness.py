@@ -1,0 +1,94 @@
+"""Whether attention points at what moves the score, with controls."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from canviz.analysis.attention import MIN_LENGTH
+from canviz.analysis.bootstrap import paired_difference
+from canviz.analysis.effects import measure_effects, removal_effects
+from canviz.analysis.summary import EXAMPLES, Summary, at_most
+from canviz.architecture import Architecture
+from canviz.arrays import Array
+from canviz.data.batch import Dataset
+from canviz.model import Intervention, Model, score_cases
+from canviz.progress import Progress, silent
+
+CASES = 400
+CONTROL_CASES = 5_000
+ORDERS = ("largest effect first", "most attended first", "most recent first", "random order")
+HIDDEN_SHARES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5])
+
+
+@dataclass(frozen=True)
+class Faithfulness(Summary):
+    """The first four arrays have an entry for each sequence of MIN_LENGTH or more."""
+
+    case: Array
+    top_agrees: Array  # the most attended behaviour has the largest removal effect
+    chance: Array  # of that, were attention even
+    correlation: Array  # Spearman's, between attention and the size of the effect
+    deletion: Array  # [ORDERS, HIDDEN_SHARES]: mean size of the change in logit
+    randomised: Array  # per case: Spearman's, between its effects and a shuffled model's
+    even_attention: Array  # Difference: with attention spread evenly, minus the model's own
+    control_cases: Array
+
+    @classmethod
+    def applies(cls, architecture: Architecture) -> bool:
+        return architecture.has_attention
+
+    @classmethod
+    def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
+        longest = (data.cases.stop - data.cases.start).max(1)
+        chosen = at_most(data, rows[longest[rows] >= MIN_LENGTH], CASES)
+        random, shuffled = np.random.default_rng(0), model.shuffled(0)
+        agreement, curves, randomised = [], [], []
+        for done, row in enumerate(chosen, 1):
+            case = data.batch(np.array([row]))
+            effects = measure_effects(model, case)
+            size, seen = np.abs(effects.removal), case.behaviours
+            for own in (case.sequence == number for number in range(len(case.histories))):
+                if own.sum() >= MIN_LENGTH:
+                    share = effects.share[own]
+                    agrees = size[own][share.argmax()] >= size[own].max()
+                    agreement.append((row, agrees, 1 / own.sum(), _spearman(share, size[own])))
+            recency = seen.time if np.isfinite(seen.time).all() else -seen.position
+            priorities = np.array([size, effects.share, recency, random.random(len(seen))])
+            turn = np.argsort(-priorities, axis=1, kind="stable").argsort(axis=1)
+            hidden = turn[:, None, :] < np.ceil(HIDDEN_SHARES * len(seen))[:, None]
+            curves.append(np.abs(removal_effects(model, case, hidden.reshape(-1, len(seen)))))
+            randomised.append(_spearman(effects.removal, removal_effects(shuffled, case)))
+            progress("Testing attention against effects", done / len(chosen))
+        found = np.reshape(agreement, (-1, 4)).T
+        control = at_most(data, rows, CONTROL_CASES)
+        even = paired_difference(
+            data.cases.label[control],
+            data.cases.user_code[control],
+            score_cases(model, data, control, Intervention(even_attention=True)),
+            score_cases(model, data, control),
+        )
+        deletion = np.reshape(curves, (-1, len(ORDERS), len(HIDDEN_SHARES)))
+        return cls(
+            case=found[0].astype(int),
+            top_agrees=found[1].astype(bool),
+            chance=found[2],
+            correlation=found[3],
+            deletion=deletion.sum(0) / max(len(chosen), 1),
+            randomised=np.array(randomised),
+            even_attention=even.to_array(),
+            control_cases=np.array(len(control)),
+        )
+
+    @property
+    def least_faithful(self) -> Array:
+        return pd.unique(self.case[np.argsort(self.correlation)])[:EXAMPLES]
+
+
+def _spearman(first: Array, second: Array) -> float:
+    """0 where either is constant."""
+    ranks = pd.DataFrame({"first": first, "second": second}).rank().to_numpy()
+    ranks = ranks - ranks.mean(0)
+    scale = np.sqrt(np.square(ranks).sum(0).prod())
+    return float(ranks.prod(1).sum() / scale) if scale else 0.0

@@ -1,0 +1,213 @@
+"""What each head responds to, whether that sets it apart, and how alike the heads are."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from canviz.analysis.relations import RelationFinder, relations
+from canviz.analysis.summary import Summary, at_most
+from canviz.architecture import Architecture
+from canviz.arrays import Array, group_sums, ratio
+from canviz.data.batch import Batch, Dataset
+from canviz.data.schema import Schema
+from canviz.model import Model
+from canviz.progress import Progress, silent
+
+CASES = 3_000
+CONTROL_CASES = 600
+MIN_CONTRAST = 0.05
+MIN_USERS = 10
+REINITIALISATIONS = 19  # beating them all is a test at the 5% level
+REGROUPINGS = 999
+
+
+@dataclass(frozen=True)
+class HeadName:
+    sequence: int
+    head: int
+    name: str
+    relation: int
+
+
+@dataclass(frozen=True)
+class HeadStudy(Summary):
+    """Arrays are [sequences, relations, heads] unless said; NaN where too few users show one."""
+
+    cases: Array
+    level: Array  # the head's mean gate where the relation holds
+    effect: Array  # that, minus its mean gate where it does not
+    error: Array  # standard error of the effect, by user
+    mean: Array  # [sequences, heads]
+    reinitialised_bar: Array  # the largest contrast in any re-initialised network
+    regrouped_bar: Array  # the largest contrast that 95% of random regroupings stay under
+    similarity: Array  # [sequences, heads, heads]: linear CKA between the heads' gates
+    redundancy: Array  # [sequences, heads]: share of its gates' variance that the others predict
+
+    @classmethod
+    def applies(cls, architecture: Architecture) -> bool:
+        return architecture.has_gates
+
+    @classmethod
+    def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
+        rows, architecture, finder = (
+            at_most(data, rows, CASES),
+            model.architecture,
+            RelationFinder(data),
+        )
+        tally = _Tally(data, rows, architecture)
+        for cases, batch in data.batches(rows, progress, "Reading heads"):
+            tally.add(model, cases, batch, _sides(finder, batch))
+        by_dimension, level, error = tally.effects()
+        effect = _by_head(by_dimension, architecture.heads)
+        control = [
+            (batch, _sides(finder, batch))
+            for _, batch in data.batches(at_most(data, rows, CONTROL_CASES))
+        ]
+        strongest = []
+        for seed in range(REINITIALISATIONS if architecture.heads > 1 else 0):
+            random = _plain_effects(model.shuffled(seed, only_gates=True), control)
+            strongest.append(_strongest(np.where(np.isnan(effect), np.nan, random)))
+            progress("Testing heads against re-initialised ones", (seed + 1) / REINITIALISATIONS)
+        similarity, redundancy = zip(
+            *(_likeness(covariance, architecture.heads) for covariance in tally.covariances()),
+            strict=True,
+        )
+        return cls(
+            cases=np.array(len(rows)),
+            level=level,
+            effect=effect,
+            error=error,
+            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), architecture.heads),
+            reinitialised_bar=np.array(max(strongest, default=0.0)),
+            regrouped_bar=np.array(_regrouped_bar(by_dimension, architecture, data.schema)),
+            similarity=np.array(similarity),
+            redundancy=np.array(redundancy),
+        )
+
+    @property
+    def bar(self) -> float:
+        return max(MIN_CONTRAST, float(self.reinitialised_bar), float(self.regrouped_bar))
+
+    def names_earned(self, schema: Schema) -> list[HeadName]:
+        """A head is named for its strongest contrast, if that clears the bar and its own noise."""
+        contrast = np.nan_to_num(contrasts(self.effect) * (np.abs(self.effect) > 3 * self.error))
+        named = []
+        for sequence, head in np.argwhere(contrast.max(1) > self.bar).tolist():
+            relation = int(contrast[sequence, :, head].argmax())
+            verb = "matcher" if self.effect[sequence, relation, head] > 0 else "damper"
+            noun = relations(schema)[relation].noun
+            named.append(HeadName(sequence, head, f"{noun} {verb}", relation))
+        return named
+
+
+def contrasts(effect: Array) -> Array:
+    """How far each head's effect goes beyond the other heads' mean, in its own direction.
+
+    Capped at the effect itself: a head that ignores what the others follow is no specialist.
+    """
+    heads = effect.shape[-1]
+    if heads == 1:
+        return np.zeros_like(effect)
+    others = (effect.sum(-1, keepdims=True) - effect) / (heads - 1)
+    return np.asarray(np.minimum(np.abs(effect), np.sign(effect) * (effect - others)))
+
+
+class _Tally:
+    def __init__(self, data: Dataset, rows: Array, architecture: Architecture) -> None:
+        self._heads, self._user = architecture.heads, np.zeros(len(data.cases), int)
+        self._user[rows] = np.unique(data.cases.user_code[rows], return_inverse=True)[1]
+        count, width = len(data.schema.sequences), architecture.width
+        sides, users = 2 * len(relations(data.schema)), self._user.max() + 1
+        self.sums = np.zeros((count, sides, width))
+        self.user_sums = np.zeros((count, users, sides, self._heads + 1))  # the last counts
+        self.behaviours, self.total = np.zeros(count), np.zeros((count, width))
+        self.products = np.zeros((count, width, width))
+
+    def add(self, model: Model, cases: Array, batch: Batch, sides: list[Array]) -> None:
+        for number, trace in enumerate(model.trace(batch).sequences):
+            assert trace.gate is not None
+            gate, side = trace.gate.astype(np.float64), sides[number]
+            self.sums[number] += side @ gate
+            self.products[number] += gate.T @ gate
+            self.total[number] += gate.sum(0)
+            self.behaviours[number] += len(gate)
+            values = np.column_stack([_by_head(gate, self._heads), np.ones(len(gate))])
+            cells = side.T[:, :, None] * values[:, None]
+            flat = cells.reshape(len(gate), len(side) * (self._heads + 1))
+            by_case = group_sums(flat, batch.histories[number].owner, len(batch))
+            np.add.at(
+                self.user_sums[number], self._user[cases], by_case.reshape(-1, *cells.shape[1:])
+            )
+
+    def effects(self) -> tuple[Array, Array, Array]:
+        """Effects by dimension; and by head, levels and standard errors."""
+        sums, counts = self.user_sums[..., :-1], self.user_sums[..., -1:]
+        total = np.where((counts > 0).sum(1) >= MIN_USERS, counts.sum(1), 0)
+        means = ratio(sums.sum(1), total)
+        influence = ratio(sums - counts * means[:, None], total[:, None])
+        error = np.sqrt(np.square(np.subtract(*np.split(influence, 2, axis=2))).sum(1))
+        effect = np.subtract(*np.split(ratio(self.sums, total), 2, axis=1))
+        return effect, np.split(means, 2, axis=1)[0], error
+
+    def covariances(self) -> Array:
+        count = self.behaviours.clip(1)[:, None]
+        mean = self.total / count
+        return np.asarray(self.products / count[:, None] - mean[:, :, None] * mean[:, None])
+
+
+def _sides(finder: RelationFinder, batch: Batch) -> list[Array]:
+    """Per sequence, [where each relation holds, then where it does not; behaviours].
+
+    Repeats of the candidate count for the first relation only, or they would colour all others.
+    """
+    sides = []
+    for history in batch.histories:
+        holds = finder.holds(batch, history)
+        sides.append(np.vstack([holds, ~holds & ~holds[0]]).astype(np.float32))
+    return sides
+
+
+def _by_head(values: Array, heads: int) -> Array:
+    return np.asarray(values.reshape(*values.shape[:-1], heads, values.shape[-1] // heads).mean(-1))
+
+
+def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> Array:
+    heads, sums, counts = model.architecture.heads, [], []
+    for batch, sides in batches:
+        gates = [t.gate for t in model.trace(batch).sequences if t.gate is not None]
+        pairs = zip(sides, gates, strict=True)
+        sums.append([np.einsum("rp,ph->rh", side, _by_head(gate, heads)) for side, gate in pairs])
+        counts.append([side.sum(1, keepdims=True) for side in sides])
+    means = ratio(np.sum(sums, 0), np.sum(counts, 0))
+    return np.asarray(np.subtract(*np.split(means, 2, axis=1)))
+
+
+def _strongest(effect: Array) -> float:
+    """The maximum over every head and relation, which is what allows for the number of tests."""
+    return float(np.nan_to_num(contrasts(effect)).max())
+
+
+def _regrouped_bar(by_dimension: Array, architecture: Architecture, schema: Schema) -> float:
+    field = np.unique(architecture.dimension_fields(schema), return_inverse=True)[1]
+    random, strongest = np.random.default_rng(0), []
+    order = np.empty(len(field), int)
+    for _ in range(REGROUPINGS):
+        order[np.argsort(field, kind="stable")] = np.lexsort((random.random(len(field)), field))
+        strongest.append(_strongest(_by_head(by_dimension[..., order], architecture.heads)))
+    return float(np.quantile(strongest, 0.95))
+
+
+def _likeness(covariance: Array, heads: int) -> tuple[Array, Array]:
+    size = len(covariance) // heads
+    shared = np.square(covariance).reshape(heads, size, heads, size).sum((1, 3))
+    similarity = ratio(shared, np.sqrt(np.outer(np.diag(shared), np.diag(shared))))
+    redundancy = np.full(heads, np.nan)
+    for head in range(heads if heads > 1 else 0):
+        own = np.arange(len(covariance)) // size == head
+        cross = covariance[own][:, ~own]
+        inverse = np.linalg.pinv(covariance[~own][:, ~own], 1e-6, hermitian=True)
+        redundancy[head] = ratio(
+            np.trace(cross @ inverse @ cross.T), covariance.diagonal()[own].sum()
+        )
+    return similarity, redundancy.clip(0, 1)

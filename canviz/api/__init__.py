@@ -1,0 +1,1 @@
+"""The one implementation behind the app, the commands and `canviz.open`."""

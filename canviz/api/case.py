@@ -1,0 +1,312 @@
+"""One case, explained."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from canviz.analysis.counterfactual import Counterfactual, find_counterfactual
+from canviz.analysis.edits import Edits, apply_edits, item_row
+from canviz.analysis.effects import Effects, head_effects, measure_effects
+from canviz.analysis.ranking import POOL, TOP, Ranking
+from canviz.analysis.shapley import Shapley, shapley_values
+from canviz.api.workspace import Workspace
+from canviz.arrays import Array
+from canviz.charts import case as charts
+from canviz.data.batch import Batch
+from canviz.errors import InputError
+from canviz.metrics import corrected
+from canviz.model import Attributions, Model
+from canviz.progress import Progress, silent
+from canviz.report.story import Setting, Standing, tell
+from canviz.report.wording import count, model_label, shortened
+
+T = TypeVar("T")
+WATERFALL_STEPS = 9
+
+
+@dataclass(frozen=True)
+class Case:
+    """Wherever `model` is left out, it is the run's CAN, or else its first model."""
+
+    space: Workspace
+    number: int
+    edits: Edits = Edits()  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        cases = len(self.space.data.cases)
+        if not 0 <= self.number < cases:
+            raise InputError(f"There is no case {self.number}: they run from 0 to {cases - 1:,}.")
+
+    def __repr__(self) -> str:
+        return " ".join([f"Case {self.number}.", *self.sentences()])
+
+    @cached_property
+    def batch(self) -> Batch:
+        return apply_edits(self.space.data, self.number, self.edits)
+
+    @cached_property
+    def facts(self) -> "pd.Series[Any]":
+        """The user, time, label and note."""
+        return self.space.data.cases.table.iloc[self.number]
+
+    @property
+    def candidate(self) -> int:
+        return int(self.batch.candidate[0])
+
+    @property
+    def unedited(self) -> "Case":
+        return Case(self.space, self.number)
+
+    def what_if(
+        self,
+        hide: Iterable[int] = (),
+        add: Iterable[tuple[str, str]] = (),
+        candidate: str | None = None,
+        fields: Mapping[str, object] | None = None,
+    ) -> "Case":
+        """The stored case with these edits. `hide` takes the index of its `behaviours()`."""
+        changed = tuple((name, str(value)) for name, value in (fields or {}).items())
+        return self.edited(
+            Edits(tuple(sorted(set(map(int, hide)))), tuple(add), candidate, changed)
+        )
+
+    def edited(self, edits: Edits) -> "Case":
+        apply_edits(self.space.data, self.number, edits)  # so that a bad edit fails here
+        return Case(self.space, self.number, edits)
+
+    def hiding(self, behaviours: Array) -> Edits:
+        """This case's edits, with these of its behaviours hidden too."""
+        origin = self._origin[behaviours].tolist()
+        hide = sorted({*self.edits.hide, *(index for index in origin if index >= 0)})
+        add = [added for number, added in enumerate(self.edits.add) if ~number not in origin]
+        return replace(self.edits, hide=tuple(hide), add=tuple(add))
+
+    def changes(self, first: str | None = None, second: str | None = None) -> pd.DataFrame:
+        """Attention and mean gate before and after the edits, the largest change first."""
+        kept = np.flatnonzero(self._origin >= 0)
+        table = pd.DataFrame({"name": self.space.item_names[self.batch.behaviours.item[kept]]})
+        moved = np.zeros(len(kept))
+        for model in self.space.pair(first, second):
+            versions = {"before": (self.unedited, self._origin[kept]), "after": (self, kept)}
+            for when, (case, rows) in versions.items():
+                effects = case.effects(model)
+                if self._architecture_attends(model):
+                    table[f"{model}_attention_{when}"] = effects.attention[rows]
+                if effects.gate is not None:
+                    table[f"{model}_mean_gate_{when}"] = effects.gate[rows].mean(1)
+            before = self.unedited.effects(model).share[self._origin[kept]]
+            moved += np.abs(self.effects(model).share[kept] - before)
+        return table.iloc[np.argsort(-moved, kind="stable")]
+
+    def effects(self, model: str | None = None) -> Effects:
+        return self._measured("effects", model, lambda m: measure_effects(m, self.batch))
+
+    def shapley(self, model: str | None = None, seed: int = 0) -> Shapley:
+        return self._measured(
+            ("shapley", seed), model, lambda m: shapley_values(m, self.batch, seed)
+        )
+
+    def attributions(self, model: str | None = None) -> Attributions:
+        return self._measured("attributions", model, lambda m: m.attribute(self.batch))
+
+    def head_effects(self, model: str | None = None) -> Array:
+        self._require_gates(model)
+        return self._measured("heads", model, lambda m: head_effects(m, self.batch))
+
+    def standing(self, model: str | None = None) -> Standing:
+        decisive, ranking = self._ranking(model)
+        rank, *without = ranking.ranks
+        rank_without = dict(zip(decisive, without, strict=True))
+        return Standing(self._name(model), self.effects(model), rank, rank_without)
+
+    def sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
+        space, models = self.space, self.space.pair(first, second)
+        popularity = space.catalogue.popularity[self._rivals]
+        setting = Setting(
+            wording=space.wording,
+            names=space.item_names,
+            candidate=self.candidate,
+            history=self.batch.behaviours.item,
+            ranked=len(self._rivals),
+            pooled=len(space.catalogue.by_popularity) > POOL,
+            rank_by_popularity=1 + int((popularity > popularity[0]).sum()),
+        )
+        standings = [self.standing(model) for model in models]
+        return tell(setting, standings[0], standings[1] if len(models) > 1 else None)
+
+    def behaviours(self, model: str | None = None) -> pd.DataFrame:
+        """A row a behaviour, newest first within each sequence."""
+        space, seen, effects = self.space, self.batch.behaviours, self.effects(model)
+        shapley, attends = self.shapley(model), self._architecture_attends(model)
+        sequences = np.array([sequence.name for sequence in space.data.schema.sequences])
+        table = pd.DataFrame(
+            {
+                "sequence": sequences[self.batch.sequence],
+                "position": seen.position,
+                "time": space.times(seen.time),
+                "item": space.data.items["id"].array.take(seen.item),
+                "name": space.item_names[seen.item],
+                "attention": effects.attention if attends else np.nan,
+                "removal_effect": effects.removal,
+                "shapley": shapley.values,
+                "shapley_error": [shapley.total(np.array([i]))[1] for i in range(len(seen))],
+            }
+        )
+        return table.iloc[self.newest_first]
+
+    @cached_property
+    def newest_first(self) -> Array:
+        seen = self.batch.behaviours
+        return np.lexsort((-np.arange(len(seen)), seen.position, self.batch.sequence))
+
+    def explain(self, model: str | None = None) -> dict[str, Any]:
+        """What `canviz explain --json` prints for this case."""
+        effects, history = self.effects(model), self.behaviours(model)
+        if self.space.wording.clock:
+            history["time"] = history["time"].map(pd.Timestamp.isoformat, na_action="ignore")
+        return {
+            "case": self.number,
+            "model": self._name(model),
+            "user": self.facts["user"],
+            "candidate": self.space.data.items["id"].iloc[self.candidate],
+            "candidate_name": self.space.item_names[self.candidate],
+            "label": int(self.facts["label"]),
+            "logit": effects.logit,
+            "empty_history_logit": effects.empty_logit,
+            "rank": self.standing(model).rank,
+            "ranked_items": len(self._rivals),
+            "sentences": self.sentences(model),
+            "history": history.astype(object).where(history.notna(), None).to_dict("records"),
+        }
+
+    def top_items(
+        self,
+        model: str | None = None,
+        unusual: bool = False,
+        whole_catalogue: bool = False,
+        progress: Progress = silent,
+    ) -> pd.DataFrame:
+        """The user's top ten. `unusual` leaves popularity out: what suits them more than others."""
+        space, ranking = self.space, self._ranking(model)[1]
+        if whole_catalogue:
+            everything = space.catalogue.candidates(self.batch, None)
+            ranking = space.large_results.get(
+                ("catalogue", self.number, self.edits, self._name(model)),
+                lambda: space.catalogue.rank(
+                    self._model(model), self.batch, everything, None, progress
+                ),
+            )
+        best = np.argsort(-(ranking.logits if unusual else ranking.merit)[0], kind="stable")[:TOP]
+        items = space.data.items.iloc[ranking.items[best]]
+        return pd.DataFrame(
+            {
+                "item": items["id"].array,
+                "name": items["name"].array,
+                space.wording.score: space.score(ranking.logits[0, best]),
+                "in_history": np.isin(ranking.items[best], self.batch.behaviours.item),
+            },
+            index=pd.RangeIndex(1, len(best) + 1, name="rank"),
+        )
+
+    def counterfactual(
+        self, model: str | None = None, rival: str | None = None, progress: Progress = silent
+    ) -> Counterfactual:
+        row = None if rival is None else item_row(self.space.data, rival)
+        catalogue = self.space.catalogue
+        return self._measured(
+            ("counterfactual", row),
+            model,
+            lambda m: find_counterfactual(m, catalogue, self.batch, row, progress),
+        )
+
+    def waterfall(
+        self, model: str | None = None, by: str = "item", plain: bool = False
+    ) -> go.Figure:
+        """Shapley values summed `by` "item" or "category". `plain` shows scores, not logits."""
+        if by not in ("item", "category"):
+            raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
+        space, shapley, items = self.space, self.shapley(model), self.batch.behaviours.item
+        column = space.data.items["name" if by == "item" else "category"]
+        names = column.iloc[items].fillna("no category").to_numpy()
+        group = pd.factorize(items if by == "item" else names)[0]
+        totals = np.bincount(group, shapley.values)
+        shown = np.argsort(-np.abs(totals))[
+            : WATERFALL_STEPS + (len(totals) == WATERFALL_STEPS + 1)
+        ]
+        steps = []
+        for number in shown[np.argsort(-totals[shown])]:
+            members = group == number
+            label = shortened(names[members][0], 36) + f" \u00d7{members.sum()}" * int(
+                members.sum() > 1
+            )
+            steps.append(charts.Step(label, *shapley.total(members)))
+        if len(totals) > len(shown):
+            label = count(len(totals) - len(shown), f"other {by}").replace("ys", "ies")
+            steps.append(charts.Step(label, *shapley.total(~np.isin(group, shown))))
+        start = np.array(shapley.empty_logit)
+        if plain:
+            start = corrected(start, space.manifest.source.negatives_kept)
+        score = space.wording.score if plain else None
+        return charts.waterfall(float(start), steps, space.colours[self._name(model)], score)
+
+    def field_figure(self, model: str | None = None) -> go.Figure:
+        found = self.attributions(model)
+        values = found.fields | {"(the history)": float(found.dimensions.sum())}
+        ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
+        return charts.signed_bars(ordered, f"{model_label(self._name(model))}: share of the logit")
+
+    def gate_figure(self, model: str | None = None) -> go.Figure:
+        self._require_gates(model)
+        architecture, gate = self.space.architecture(self._name(model)), self.effects(model).gate
+        assert gate is not None
+        fields = architecture.dimension_fields(self.space.data.schema)
+        dimensions = [
+            f"head {h + 1}, {f}" for h, f in zip(architecture.dimension_heads, fields, strict=True)
+        ]
+        names = self.space.item_names[self.batch.behaviours.item[self.newest_first]]
+        return charts.gate_heatmap(gate[self.newest_first], names.tolist(), dimensions)
+
+    @cached_property
+    def _origin(self) -> Array:
+        """Each behaviour's number in the unedited case, or ~k for the k-th added one."""
+        stored = self.unedited.batch.sequence
+        kept = np.setdiff1d(np.arange(len(stored)), self.edits.hide)
+        added = np.array([self.space.units.index(unit) for unit, _ in self.edits.add], int)
+        order = np.argsort(np.append(stored[kept], added), kind="stable")
+        return np.asarray(np.append(kept, ~np.arange(len(added)))[order])
+
+    @cached_property
+    def _rivals(self) -> Array:
+        return self.space.catalogue.candidates(self.batch)
+
+    def _ranking(self, model: str | None) -> tuple[list[int], Ranking]:
+        """As it is, and without the item that helps most and the one that hurts most."""
+        effects, past = self.effects(model), self.batch.behaviours.item
+        decisive = [item for sign in (1, -1) if (item := effects.strongest(sign)) is not None]
+        keep = past != np.array([-1, *decisive])[:, None]
+        rank = self.space.catalogue.rank
+        return decisive, self._measured(
+            "ranking", model, lambda m: rank(m, self.batch, self._rivals, keep)
+        )
+
+    def _name(self, model: str | None) -> str:
+        return self.space.pair(model)[0]
+
+    def _model(self, model: str | None) -> Model:
+        return self.space.run.model(self._name(model))
+
+    def _architecture_attends(self, model: str | None) -> bool:
+        return self.space.architecture(self._name(model)).has_attention
+
+    def _require_gates(self, model: str | None) -> None:
+        if not self.space.architecture(self._name(model)).has_gates:
+            raise InputError(f"{model_label(self._name(model))} has no gates.")
+
+    def _measured(self, what: object, model: str | None, measure: Callable[[Model], T]) -> T:
+        key = what, self.number, self.edits, self._name(model)
+        return self.space.case_results.get(key, lambda: measure(self._model(model)))

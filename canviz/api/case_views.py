@@ -1,0 +1,161 @@
+"""A case as HTML, for the app and the report."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+
+from canviz.api.case import Case
+from canviz.arrays import Array
+from canviz.charts.strip import css_gradient, strip_image
+from canviz.report.html import render
+
+ORDERS = ("Newest first", "Largest effect", "Most attention")
+ROWS_PER_SEQUENCE = 100
+PLAIN_ROWS = 6
+
+HideLink = Callable[[Array], str]
+"""The address of this case with some of its behaviours hidden."""
+
+
+def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
+    """The candidate, the outcome and each model's score and rank, under the case's sentences."""
+    space = case.space
+    scores = [
+        {
+            "model": model,
+            "colour": space.colours[model],
+            "description": space.architecture(model).description,
+            "now": _standing(case, model),
+            "before": _standing(case.unedited, model) if case.edits else None,
+        }
+        for model in models
+    ]
+    category, note = space.data.items["category"].iloc[case.candidate], case.facts["note"]
+    return render(
+        "case_heading",
+        sentences=case.sentences(*models),
+        name=space.item_names[case.candidate],
+        category=category if isinstance(category, str) else None,
+        user=user,
+        moment=space.wording.moment(case.facts["time"]),
+        label=None if case.edits else int(case.facts["label"]),
+        note=note if isinstance(note, str) else None,
+        wording=space.wording,
+        scores=scores,
+        plain=plain,
+    )
+
+
+def history_table(
+    case: Case,
+    models: list[str],
+    hide_link: HideLink,
+    order: str = ORDERS[0],
+    mattered: bool = False,
+    every_row: bool = False,
+) -> Markup:
+    """A row a behaviour: each model's attention and removal effect, and the gate strip."""
+    space, seen = case.space, case.batch.behaviours
+    effects = [case.effects(model) for model in models]
+    gated = next((model for model in models if space.architecture(model).has_gates), None)
+    strip = None if gated is None else case.effects(gated).gate
+    if gated and mattered:
+        strip = case.attributions(gated).dimensions
+    reach = float(np.abs(strip).max(initial=1e-9)) if mattered and strip is not None else 1.0
+    key = (None, -np.abs(effects[0].removal), -effects[0].share)[ORDERS.index(order)]
+    ordered = case.newest_first if key is None else np.argsort(key, kind="stable")
+    top_share = max(e.share.max(initial=1e-9) for e in effects)
+    top_effect = max(np.abs(e.removal).max(initial=1e-9) for e in effects)
+    columns = [
+        list(
+            zip(
+                e.attention.tolist(),
+                (100 * e.share / top_share).round().tolist(),
+                e.removal.tolist(),
+                (50 * np.abs(e.removal) / top_effect).round().tolist(),
+                e.disagrees.tolist(),
+                strict=True,
+            )
+        )
+        for e in effects
+    ]
+    categories = space.data.items["category"].array.take(seen.item).to_numpy(na_value="")
+    sections = []
+    for number, unit in enumerate(space.units):
+        own = ordered[case.batch.sequence[ordered] == number]
+        shown = own if every_row else own[:ROWS_PER_SEQUENCE]
+        rows = [
+            {
+                "name": space.item_names[seen.item[i]],
+                "category": categories[i],
+                "repeat": seen.item[i] == case.candidate,
+                "ago": space.wording.ago(case.facts["time"], seen.time[i], seen.position[i]),
+                "cells": [column[i] for column in columns],
+                "hide": hide_link(np.array([i])),
+            }
+            for i in shown.tolist()
+        ]
+        section = {"unit": unit, "count": len(own), "rows": rows, "image": None}
+        if gated and strip is not None and rows:
+            heads = space.architecture(gated).heads
+            section["image"] = strip_image(strip[shown] / reach, heads, signed=mattered)
+            section["values"] = _packed(strip[shown], reach, mattered)
+        sections.append(section)
+    return render(
+        "history",
+        sections=sections,
+        models=[(m, space.colours[m], space.architecture(m)) for m in models],
+        gated=gated,
+        architecture=space.architecture(gated) if gated else None,
+        fields=space.architecture(gated).dimension_fields(space.data.schema) if gated else [],
+        mattered=mattered,
+        reach=reach,
+        gradient=css_gradient(mattered),
+        error=case.attributions(gated).error if gated and mattered else None,
+    )
+
+
+def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Markup:
+    """The items that help and hurt most, every occurrence together, with no numbers to decode."""
+    space, seen, effects = case.space, case.batch.behaviours, case.effects(model)
+    reach = np.abs(effects.item_removal).max(initial=1e-9)
+    sides: dict[int, list[dict[str, Any]]] = {1: [], -1: []}
+    for sign, rows in sides.items():
+        for index in np.argsort(-sign * effects.item_removal)[:PLAIN_ROWS]:
+            effect, own = (
+                effects.item_removal[index],
+                np.flatnonzero(seen.item == effects.items[index]),
+            )
+            if sign * effect > 0:
+                last = own[np.lexsort((seen.position[own], -np.nan_to_num(seen.time[own])))[0]]
+                rows.append(
+                    {
+                        "name": space.item_names[effects.items[index]],
+                        "times": len(own),
+                        "ago": space.wording.ago(
+                            case.facts["time"], seen.time[last], seen.position[last]
+                        ),
+                        "width": round(100 * abs(effect) / reach),
+                        "without": space.score(np.array(effects.logit - effect)),
+                        "hide": hide_link(own) if hide_link else None,
+                    }
+                )
+    return render("influences", helps=sides[1], hurts=sides[-1], wording=space.wording)
+
+
+def _standing(case: Case, model: str) -> dict[str, float]:
+    standing = case.standing(model)
+    logit = standing.effects.logit
+    return {
+        "logit": logit,
+        "score": float(case.space.score(np.array(logit))),
+        "rank": standing.rank,
+    }
+
+
+def _packed(values: Array, reach: float, signed: bool) -> str:
+    """Two hexadecimal digits a cell, for the page's tooltips."""
+    share = (values / reach + 1) / 2 if signed else values
+    return np.round(share * 254).astype(np.uint8).tobytes().hex()

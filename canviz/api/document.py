@@ -1,0 +1,57 @@
+"""The report: one HTML file that needs nothing else."""
+
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from canviz.api import case_views
+from canviz.api.case import Case
+from canviz.api.workspace import Workspace
+from canviz.progress import Progress
+from canviz.report.html import render, stylesheet
+
+CHART_WIDTH = 700  # fits a printed page
+
+
+def report_html(
+    space: Workspace,
+    models: list[str],
+    summary: list[str],
+    quality: go.Figure,
+    cases: list[Case],
+    user_ids: bool,
+    progress: Progress,
+) -> str:
+    aliases = {user: n for n, user in enumerate(dict.fromkeys(c.facts["user"] for c in cases), 1)}
+    sections = []
+    for done, case in enumerate(cases, 1):
+        own_id = case.facts["user"]
+        user = own_id if user_ids else f"no. {aliases[own_id]} of this report"
+        filled = len(case.batch.behaviours) > 0
+        sections.append(
+            {
+                "number": case.number,
+                "edited": bool(case.edits),
+                "heading": case_views.heading(case, models, user, plain=True),
+                "influences": case_views.influences(case, models[0]) if filled else None,
+                "waterfall": _chart(case.waterfall(models[0], plain=True)) if filled else None,
+            }
+        )
+        progress("Explaining cases", done / len(cases))
+    return render(
+        "report",
+        manifest=space.manifest,
+        wording=space.wording,
+        model=models[0],
+        summary=summary,
+        quality=_chart(quality),
+        sections=sections,
+        stylesheet=stylesheet(),
+        plotly=Markup(get_plotlyjs()),  # noqa: S704
+    )
+
+
+def _chart(figure: go.Figure) -> Markup:
+    figure.update_layout(width=CHART_WIDTH, template="plotly_white", font_family="sans-serif")
+    drawn = figure.to_html(full_html=False, include_plotlyjs=False, config={"staticPlot": True})
+    return Markup(drawn)  # noqa: S704

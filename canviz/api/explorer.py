@@ -1,0 +1,221 @@
+"""What `canviz.open` returns."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from pydantic import ValidationError
+
+from canviz.analysis.selection import PRESETS, preset_cases
+from canviz.analysis.thresholds import Thresholds
+from canviz.api import checkup
+from canviz.api.attention import Attention
+from canviz.api.case import Case
+from canviz.api.comparison import Comparison
+from canviz.api.document import report_html
+from canviz.api.gates import Gates
+from canviz.api.heads import Heads
+from canviz.api.history import TrainingHistory
+from canviz.api.scoring import score_rows
+from canviz.api.workspace import Workspace
+from canviz.arrays import Array
+from canviz.charts.quality import auc_bars
+from canviz.errors import InputError, first_problem
+from canviz.metrics import auc, gauc, group_aucs
+from canviz.progress import Progress, silent
+from canviz.report import verdicts
+from canviz.report.wording import count, model_label
+
+RULE = "Repeat-count rule"
+RULE_COLOUR = "rgba(138, 144, 153, 0.45)"
+FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
+
+
+class Explorer(Workspace):
+    """Wherever a model is left out, it is the run's CAN, and the second model its DIN."""
+
+    def __repr__(self) -> str:
+        cases = count(len(self.data.cases), "case")
+        return f"<canviz run {self.manifest.title!r}: {cases}; {', '.join(self.models)}>"
+
+    def metrics(self) -> pd.DataFrame:
+        """A row a model."""
+        rows = {
+            name: entry.metrics.model_dump()
+            | {"parameters": entry.parameters, "training_seconds": entry.training_seconds}
+            for name, entry in self.manifest.models.items()
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").astype({"gauc": float})
+
+    def evaluate(self) -> dict[str, Any]:
+        """What `canviz evaluate --json` prints."""
+        return dict(self.results.get("evaluate", self._evaluate))
+
+    def quality_figure(self) -> go.Figure:
+        bars = [
+            (model_label(name), entry.metrics.auc, self.colours[name])
+            for name, entry in self.manifest.models.items()
+        ]
+        if rule := self.evaluate()["repeat_count_rule"]:
+            bars.append((RULE, rule["auc"], RULE_COLOUR))
+        labels, areas, colours = zip(*sorted(bars, key=lambda bar: -bar[1]), strict=True)
+        return auc_bars(list(labels), list(areas), list(colours))
+
+    def case_numbers(
+        self, preset: str, first: str | None = None, second: str | None = None
+    ) -> Array:
+        if preset not in PRESETS:
+            raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        models, logits = self.pair(first, second), self.run.logits
+        return self.results.get(
+            (preset, *models),
+            lambda: preset_cases(preset, self.data.cases, logits[models[0]], logits[models[-1]]),
+        )
+
+    def featured(self, first: str | None = None, second: str | None = None) -> dict[str, int]:
+        """Up to three different cases worth opening, by what makes them so."""
+        chosen: dict[str, int] = {}
+        for preset in FEATURED if len(self.models) > 1 else ("Typical", *FEATURED[::2]):
+            fresh = [
+                int(n)
+                for n in self.case_numbers(preset, first, second)[:3]
+                if n not in chosen.values()
+            ]
+            chosen |= {preset: fresh[0]} if fresh else {}
+        return chosen
+
+    def cases(
+        self,
+        preset: str = "All",
+        search: str = "",
+        where: str | None = None,
+        first: str | None = None,
+        second: str | None = None,
+    ) -> pd.DataFrame:
+        """`search` finds a user's id, an item's id, or part of an item's name or category."""
+        cases, items = self.data.cases, self.data.items
+        rows = self.case_numbers(preset, first, second)
+        if where:
+            rows = rows[np.isin(rows, self.rows(where))]
+        if text := search.strip():
+            named = items["id"] == text
+            for column in ("name", "category"):
+                named |= items[column].str.contains(text, case=False, regex=False)
+            rows = rows[(named.to_numpy()[cases.item] | (cases.table["user"] == text))[rows]]
+        return pd.DataFrame(
+            {
+                "user": cases.table["user"].array.take(rows),
+                "item": items["id"].array.take(cases.item[rows]),
+                "name": items["name"].array.take(cases.item[rows]),
+                "time": self.times(cases.time[rows]),
+                "label": cases.label[rows],
+                "history": cases.history_length[rows],
+                **{f"{m}_score": self.score(self.run.logits[m][rows]) for m in self.models},
+                "note": cases.table["note"].array.take(rows),
+            },
+            index=pd.Index(rows, name="case"),
+        )
+
+    def case(self, number: int) -> Case:
+        return Case(self, int(number))
+
+    def gates(
+        self,
+        model: str | None = None,
+        where: str | None = None,
+        thresholds: Mapping[str, float] | None = None,
+    ) -> Gates:
+        return Gates(self, self.pair(model)[0], where, make_thresholds(thresholds))
+
+    def heads(self, model: str | None = None) -> Heads:
+        return Heads(self, self.pair(model)[0])
+
+    def attention(
+        self, first: str | None = None, second: str | None = None, unit: str | None = None
+    ) -> Attention:
+        models = self.pair(first, second)
+        attending = [model for model in models if self.architecture(model).has_attention]
+        return Attention(self, tuple(attending or models), unit)
+
+    def training(self, model: str | None = None) -> TrainingHistory:
+        return TrainingHistory(self, self.pair(model)[0])
+
+    def compare(self, first: str | None = None, second: str | None = None) -> Comparison:
+        if len(self.models) < 2:
+            raise InputError("This run has one model, so there is nothing to compare it with.")
+        return Comparison(self, *self.pair(first, second))
+
+    def check(
+        self,
+        model: str | None = None,
+        thresholds: Mapping[str, float] | None = None,
+        progress: Progress = silent,
+    ) -> dict[str, Any]:
+        models = [self.run.model_name(model)] if model else self.models
+        return checkup.check(self, models, make_thresholds(thresholds), progress)
+
+    def hit_rates(self, model: str | None = None, progress: Progress = silent) -> dict[str, float]:
+        """How often a chosen item is in the top ten: by the model, its raw score, and popularity."""
+        name = self.pair(model)[0]
+        return self.results.get(
+            ("hit rates", name), lambda: self.catalogue.hit_rates(self.run.model(name), progress)
+        )
+
+    def report(
+        self,
+        cases: Iterable[int | Case] = (),
+        first: str | None = None,
+        second: str | None = None,
+        user_ids: bool = False,
+        progress: Progress = silent,
+    ) -> str:
+        """One self-contained HTML page. With no cases named, it holds the featured ones."""
+        chosen = [c if isinstance(c, Case) else self.case(c) for c in cases]
+        chosen = chosen or [self.case(number) for number in self.featured(first, second).values()]
+        models = self.pair(first, second)
+        summary = self.summary_sentences(first, second)
+        return report_html(self, models, summary, self.quality_figure(), chosen, user_ids, progress)
+
+    def score_rows(self, rows: str | PathLike[str], **columns: str | list[str]) -> pd.DataFrame:
+        """A file of prepared rows, with each model's logit and score added."""
+        told = {role: [n] if isinstance(n, str) else n for role, n in columns.items()}
+        return score_rows(self, Path(rows), told, {})[0]
+
+    def summary_sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
+        areas = {name: entry.metrics.auc for name, entry in self.manifest.models.items()}
+        opening = verdicts.quality(areas, self.evaluate()["cases"], self.wording)
+        return [opening, self.compare(first, second).verdict()] if len(areas) > 1 else [opening]
+
+    def coverage(self) -> str:
+        return verdicts.coverage(self.evaluate(), self.wording)
+
+    def _evaluate(self) -> dict[str, Any]:
+        cases, source = self.data.cases, self.manifest.source
+        label, user = cases.label[cases.measured], cases.user_code[cases.measured]
+        repeats, rule = cases.repeat_count()[cases.measured], None
+        if repeats.any():
+            by_user = gauc(label, repeats, user)
+            rule = {"auc": auc(label, repeats), "gauc": None if np.isnan(by_user) else by_user}
+        users = len(np.unique(user))
+        return {
+            "cases": len(label),
+            "users": users,
+            "users_left_out_of_gauc": users - len(group_aucs(label, label, user)[0]),
+            "example_cases_left_out": len(cases) - len(label),
+            "unknown_users": source.unknown_users,
+            "unknown_items": source.unknown_items,
+            "models": {name: e.metrics.model_dump() for name, e in self.manifest.models.items()},
+            "repeat_count_rule": rule,
+            "warnings": source.warnings,
+        }
+
+
+def make_thresholds(values: Mapping[str, float] | None) -> Thresholds:
+    try:
+        return Thresholds(**(values or {}))
+    except ValidationError as error:
+        raise InputError(f"Threshold {first_problem(error)}.") from error

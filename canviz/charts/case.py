@@ -1,0 +1,108 @@
+"""Figures of one case."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import plotly.graph_objects as go
+
+from canviz.arrays import Array, sigmoid
+from canviz.charts.style import GATE_SCALE, HELPS, HURTS, NEUTRAL, figure, labelled, literal
+
+_SCORE_TICKS = np.array([0.001, 0.003, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.99])
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    value: float  # logits
+    error: float
+
+
+def waterfall(start: float, steps: list[Step], colour: str, score: str | None) -> go.Figure:
+    """From the empty history to the real one. With `score` (its name), logits are not shown."""
+    values = np.array([step.value for step in steps])
+    levels = start + np.concatenate([[0], np.cumsum(values)])
+    rows = np.arange(1, len(steps) + 1)
+
+    def spelt(logit: Array) -> list[str]:
+        return [f"{number:.2f}" for number in (sigmoid(logit) if score else logit)]
+
+    texts = [f"to {text}" for text in spelt(levels[1:])]
+    if not score:
+        texts = [f"{s.value:+.2f}" + f" ± {s.error:.3f}" * (s.error > 0) for s in steps]
+    bars = go.Bar(
+        y=rows,
+        x=values,
+        base=levels[:-1],
+        orientation="h",
+        marker_color=np.where(values > 0, HELPS, HURTS),
+        text=texts,
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    ends = go.Scatter(
+        x=levels[[0, -1]],
+        y=[0, len(steps) + 1],
+        mode="markers+text",
+        marker={"color": [NEUTRAL, colour], "size": 13, "symbol": "diamond"},
+        text=spelt(levels[[0, -1]]),
+        textposition="middle right",
+        hoverinfo="skip",
+    )
+    joints = go.Scatter(
+        x=[x for level in levels for x in (level, level, None)],
+        y=[y for row in range(len(levels)) for y in (row, row + 1, None)],
+        mode="lines",
+        line={"color": NEUTRAL, "width": 1},
+        hoverinfo="skip",
+    )
+    room = max(np.ptp(levels) * 0.25, 0.25)
+    x = {"title": "Logit", "range": [levels.min() - room, levels.max() + room], "zeroline": False}
+    if score:
+        ticks = np.log(_SCORE_TICKS / (1 - _SCORE_TICKS))
+        x |= {
+            "title": score.capitalize(),
+            "tickvals": ticks,
+            "ticktext": [f"{t:g}" for t in _SCORE_TICKS],
+        }
+    labels = ["With no history", *(step.label for step in steps), "With the whole history"]
+    return figure(
+        [joints, bars, ends],
+        90 + 26 * len(labels),
+        x,
+        labelled(labels, range=[len(labels) - 0.4, -0.6]),
+        showlegend=False,
+        margin={"l": 8, "r": 8, "t": 8, "b": 8},
+    )
+
+
+def signed_bars(values: dict[str, float], title: str) -> go.Figure:
+    numbers = np.array(list(values.values()))
+    bars = go.Bar(
+        y=np.arange(len(values)),
+        x=numbers,
+        orientation="h",
+        marker_color=np.where(numbers > 0, HELPS, HURTS),
+        text=[f"{number:+.2f}" for number in numbers],
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    reach = 1.3 * max(float(np.abs(numbers).max()), 0.01)
+    x = {"title": title, "range": [-reach, reach]}
+    return figure([bars], 100 + 24 * len(values), x, labelled(list(values), autorange="reversed"))
+
+
+def gate_heatmap(gate: Array, behaviours: list[str], dimensions: list[str]) -> go.Figure:
+    cells = go.Heatmap(
+        z=gate,
+        zmin=0,
+        zmax=1,
+        colorscale=GATE_SCALE,
+        text=[[literal(name) for name in dimensions]] * len(gate),
+        hovertemplate="%{text}: %{z:.2f}<extra></extra>",
+        colorbar={"title": "Gate", "thickness": 12},
+    )
+    y = labelled(behaviours, autorange="reversed")
+    return figure([cells], 120 + 16 * len(gate), {"title": "Dimension"}, y)

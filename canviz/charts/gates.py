@@ -1,0 +1,149 @@
+"""Figures of gates. A clickable mark carries its gate's dimension."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from canviz.arrays import Array, ratio
+from canviz.charts.style import (
+    HELPS,
+    HURTS,
+    NEUTRAL,
+    STATE_COLOURS,
+    figure,
+    guide,
+    level_guide,
+    literal,
+    upright_guide,
+)
+
+_DENSITY = [[0, "rgba(43,131,198,0)"], [0.15, "rgba(43,131,198,0.45)"], [1, "rgba(43,131,198,1)"]]
+
+
+def _hover(gates: pd.DataFrame) -> dict[str, Any]:
+    texts = [
+        f"Gate {g.dimension}, head {g.head}, {literal(g.field)}: {str(g.state).replace('_', ' ')}"
+        f"<br>mean {g.mean:.2f}, shut {g.shut:.0%}, open {g.open:.0%}"
+        for g in gates.itertuples()
+    ]
+    dimension = gates[["dimension"]].to_numpy().tolist()
+    return {"customdata": dimension, "hovertext": texts, "hoverinfo": "text"}
+
+
+def _by_dimension(
+    traces: list[Any], gates: pd.DataFrame, height: int, y: dict[str, Any], **layout: Any
+) -> go.Figure:
+    """Dimensions across, with the heads named and ruled apart."""
+    heads = gates.groupby("head")["dimension"].agg(["min", "max"])
+    x = {
+        "tickvals": heads.mean(axis=1).tolist(),
+        "ticktext": [f"Head {head}: gates {a} to {b}" for head, (a, b) in heads.iterrows()],
+        "range": [-0.6, len(gates) - 0.4],
+        "showgrid": False,
+        "zeroline": False,
+    }
+    rules = [upright_guide(first - 0.5) for first in heads["min"].iloc[1:]]
+    return figure(traces, height, x, y, **layout | {"shapes": rules + layout.get("shapes", [])})
+
+
+def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
+    symbols = {"stuck_shut": "triangle-down", "stuck_open": "triangle-up", "constant": "square"}
+    return [
+        go.Scatter(
+            x=own[x],
+            y=own[y],
+            name=f"{state.replace('_', ' ')} ({len(own)})",
+            mode="markers",
+            marker={"color": colour, "size": size, "symbol": symbols.get(state, "circle")},
+            unselected={"marker": {"opacity": 1}},
+            cliponaxis=False,
+            showlegend=True,
+            **_hover(own),
+        )
+        for state, colour in STATE_COLOURS.items()
+        if len(own := gates[gates["state"] == state])
+    ]
+
+
+def distributions(
+    gates: pd.DataFrame, counts: Array, span: tuple[float, float], lines: list[float], title: str
+) -> go.Figure:
+    """A column for each gate: its histogram as shading, and its mean as a mark."""
+    edges = np.linspace(*span, counts.shape[1] + 1)
+    centres = (edges[:-1] + edges[1:]) / 2
+    share = ratio(counts, counts.sum(1, keepdims=True))
+    shading = go.Heatmap(
+        z=share.T, y=centres, zmin=0, zmax=0.6, colorscale=_DENSITY, showscale=False, xgap=2
+    ).update(hoverinfo="skip")
+    # A heatmap cannot be clicked, so an invisible bar lies over each column.
+    targets = go.Bar(
+        x=gates["dimension"],
+        y=[span[1] - span[0]] * len(gates),
+        base=span[0],
+        marker_color="rgba(0,0,0,0)",
+        showlegend=False,
+        **_hover(gates),
+    )
+    centre = gates["mean"] if span == (0, 1) else share @ centres
+    marks = _marks(gates.assign(centre=centre), "dimension", "centre", 9)
+    y = {"title": title, "range": list(span), "showgrid": False, "zeroline": False}
+    shapes = [level_guide(level) for level in lines]
+    return _by_dimension([shading, targets, *marks], gates, 330, y, shapes=shapes, bargap=0)
+
+
+def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
+    bars = [
+        go.Bar(
+            x=gates["dimension"],
+            y=sign * gates[column],
+            name=name,
+            marker_color=colour,
+            unselected={"marker": {"opacity": 1}},
+            **_hover(gates),
+        )
+        for column, sign, name, colour in (
+            ("open", 1, f"above {opened:g}", "#E69F00"),
+            ("shut", -1, f"below {shut:g}", "#6A51A3"),
+        )
+    ]
+    ticks = {"tickvals": [-1, -0.5, 0, 0.5, 1], "ticktext": ["100%", "50%", "0", "50%", "100%"]}
+    y = {"title": "Share of behaviours", "range": [-1.03, 1.03]} | ticks
+    return _by_dimension(bars, gates, 240, y, barmode="relative")
+
+
+def shut_against_open(gates: pd.DataFrame) -> go.Figure:
+    axis = {"range": [-0.03, 1.03], "tickformat": ".0%", "zeroline": False}
+    return figure(
+        _marks(gates, "shut", "open", 10),
+        360,
+        axis | {"title": "Share of behaviours shut"},
+        axis | {"title": "Share open"},
+        shapes=[guide(x0=0, y0=1, x1=1, y1=0)],
+    )
+
+
+def gradients(gates: pd.DataFrame) -> go.Figure:
+    floored = gates.assign(slope=gates["slope"].clip(1e-9), gradient=gates["gradient"].clip(1e-12))
+    axis = {"type": "log", "exponentformat": "power", "dtick": 1}
+    if floored["slope"].min() < 1e-6:
+        axis["dtick"] = 2
+    return figure(
+        _marks(floored, "slope", "gradient", 10),
+        360,
+        axis | {"title": "Mean g(1 \u2212 g): what the sigmoid lets through"},
+        axis | {"title": "Gradient that arrives"},
+    )
+
+
+def prices(gates: pd.DataFrame, change: Array) -> go.Figure:
+    bars = go.Bar(
+        x=gates["dimension"],
+        y=change,
+        marker_color=np.where(change > 0, HELPS, np.where(change < 0, HURTS, NEUTRAL)),
+        unselected={"marker": {"opacity": 1}},
+        **_hover(gates),
+    )
+    y = {"title": "Rise in log loss", "exponentformat": "none"}
+    return _by_dimension([bars], gates, 260, y, showlegend=False)

@@ -1,0 +1,90 @@
+"""How good the models are, and where they differ."""
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from canviz.arrays import Array
+from canviz.charts.style import HELPS, NEUTRAL, figure, guide, labelled, literal, upright_guide
+
+
+def auc_bars(labels: list[str], areas: list[float], colours: list[str]) -> go.Figure:
+    """Bars grow from 0.5, which is what guessing scores."""
+    bars = go.Bar(
+        y=list(range(len(labels))),
+        x=[area - 0.5 for area in areas],
+        base=0.5,
+        orientation="h",
+        marker_color=colours,
+        text=[f"{area:.4f}" for area in areas],
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    low, high = min(*areas, 0.5), max(*areas, 0.52)
+    room = 0.16 * (high - low)
+    span = [low - room * (low < 0.5), high + room]
+    return figure(
+        [bars],
+        80 + 38 * len(labels),
+        {"title": "AUC on held-out cases (0.5 is guessing)", "range": span},
+        labelled(labels, autorange="reversed"),
+        shapes=[upright_guide(0.5)],
+        margin={"l": 8, "r": 8, "t": 8, "b": 8},
+    )
+
+
+def calibration_curves(
+    curves: dict[str, pd.DataFrame], colours: dict[str, str], score: str
+) -> go.Figure:
+    lines = [
+        go.Scatter(
+            x=curve["predicted"],
+            y=curve["observed"],
+            name=label,
+            mode="lines+markers",
+            line_color=colours[label],
+            hovertemplate="predicted %{x:.3f}, observed %{y:.3f}",
+        )
+        for label, curve in curves.items()
+    ]
+    top = min(1.0, 1.1 * max(c[["predicted", "observed"]].max().max() for c in curves.values()))
+    return figure(
+        lines,
+        420,
+        {"title": f"Mean {score}, by tenth of the cases", "range": [0, top]},
+        {"title": "Observed share of positives", "range": [0, top]},
+        shapes=[guide(x0=0, y0=0, x1=1, y1=1)],
+    )
+
+
+def score_scatter(
+    cases: Array,
+    scores: dict[str, Array],
+    label: Array,
+    names: Array,
+    outcomes: tuple[str, str],
+    score: str,
+) -> go.Figure:
+    """Each point carries its case number."""
+    (first, across), (second, up) = scores.items()
+    points = [
+        go.Scatter(
+            x=across[label == outcome],
+            y=up[label == outcome],
+            customdata=cases[label == outcome, None].tolist(),
+            text=[literal(name) for name in names[label == outcome]],
+            name=literal(outcomes[outcome]),
+            mode="markers",
+            marker={"color": colour, "size": 6, "opacity": 0.6, "symbol": symbol},
+            hovertemplate="Case %{customdata[0]}: %{text}<br>%{x:.2f} and %{y:.2f}",
+        )
+        for outcome, colour, symbol in ((0, NEUTRAL, "x"), (1, HELPS, "circle"))
+    ]
+    top = min(1.0, 1.05 * float(max(across.max(), up.max())))
+    return figure(
+        points,
+        420,
+        {"title": f"{first} {score}", "range": [0, top]},
+        {"title": f"{second} {score}", "range": [0, top]},
+        shapes=[guide(x0=0, y0=0, x1=1, y1=1)],
+    )

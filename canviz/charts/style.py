@@ -1,0 +1,73 @@
+"""Colours and layout that every figure shares. Colours are Okabe and Ito's, safe for colour blindness."""
+
+import html
+from itertools import cycle
+from typing import Any
+
+import plotly.graph_objects as go
+
+HELPS = "#009E73"
+HURTS = "#D55E00"
+NEUTRAL = "#8A9099"
+GRID = "rgba(138, 144, 153, 0.22)"
+GATE_SCALE = "Viridis"
+DIVERGING = [(0.0, HURTS), (0.5, "#F2F2F0"), (1.0, HELPS)]
+STATE_COLOURS = {
+    "stuck_shut": "#D55E00",
+    "stuck_open": "#E69F00",
+    "constant": "#CC79A7",
+    "selective": "#009E73",
+    "switching": "#56B4E9",
+    "graded": NEUTRAL,
+}
+_KIND_COLOURS = {"can": "#2B83C6", "din": "#E69F00", "pool": NEUTRAL}
+_OTHER_COLOURS = ("#CC79A7", "#56B4E9", "#8C6BB1", "#A6761D", "#44AA99", "#999933", "#882255")
+
+
+def model_colours(kinds: dict[str, str]) -> dict[str, str]:
+    """A kind's own colour goes to the model named after it, or else to its first."""
+    free, others, colours = dict(_KIND_COLOURS), cycle(_OTHER_COLOURS), {}
+    for name in sorted(kinds, key=lambda name: name != kinds[name]):
+        colours[name] = free.pop(kinds[name], None) or next(others)
+    return colours
+
+
+def literal(text: object) -> str:
+    """Plotly reads HTML in ticks and hovers, and fills in %{...}."""
+    return html.escape(str(text), quote=False).replace("%{", "%&#123;")
+
+
+def labelled(labels: list[str], **more: Any) -> dict[str, Any]:
+    """An axis of positions with text ticks: on a category axis, names merge and "007" turns to 7."""
+    ticks = {"tickvals": list(range(len(labels))), "ticktext": [literal(t) for t in labels]}
+    return ticks | {"showgrid": False, "zeroline": False} | more
+
+
+def figure(
+    traces: list[Any], height: int, x: dict[str, Any], y: dict[str, Any], **layout: Any
+) -> go.Figure:
+    """Transparent, so that it suits light and dark pages alike."""
+    axis = {"gridcolor": GRID, "zerolinecolor": NEUTRAL, "automargin": True, "fixedrange": True}
+    defaults = {
+        "height": height,
+        "margin": {"l": 8, "r": 8, "t": 30, "b": 8},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        "xaxis": axis | x,
+        "yaxis": axis | y,
+    }
+    return go.Figure(traces, defaults | layout)
+
+
+def guide(**place: float | str) -> dict[str, Any]:
+    """A dashed reference line."""
+    return {"type": "line", "line": {"color": NEUTRAL, "width": 1, "dash": "dash"}} | place
+
+
+def level_guide(y: float) -> dict[str, Any]:
+    return guide(xref="paper", x0=0, x1=1, y0=y, y1=y)
+
+
+def upright_guide(x: float) -> dict[str, Any]:
+    return guide(yref="paper", x0=x, x1=x, y0=0, y1=1)

@@ -1,0 +1,107 @@
+"""Numbers and times in words, and the words that a run uses for its users and outcomes."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from canviz.analysis.bootstrap import Estimate
+
+_UNITS = (
+    ("year", 365 * 86_400),
+    ("month", 30 * 86_400),
+    ("day", 86_400),
+    ("hour", 3_600),
+    ("minute", 60),
+)
+
+
+@dataclass(frozen=True)
+class Wording:
+    user: str
+    action: str  # a past participle: "bought"
+    negatives: str
+    clock: bool
+
+    @property
+    def score(self) -> str:
+        return "probability" if self.negatives == "real" else "score"
+
+    def outcome(self, label: int) -> str:
+        return self.action.capitalize() if label else f"Not {self.action}"
+
+    @property
+    def score_meaning(self) -> str:
+        if self.negatives == "real":
+            return "The output is a probability: the models were trained on real impressions."
+        if self.negatives == "given":
+            return (
+                "The output is shown as a score: prepared rows do not say whether their negatives "
+                "are real impressions."
+            )
+        return (
+            "The output is a score, not a click rate: negatives were invented, from what other "
+            f"{self.user}s had just {self.action}."
+        )
+
+    def ago(self, now: float, then: float, position: int) -> str:
+        if not self.clock or math.isnan(now - then):
+            return f"{position + 1} back"
+        unit, size = next(((u, s) for u, s in _UNITS if now - then >= 2 * s), ("second", 1))
+        return f"{count(int((now - then) // size), unit)} ago" if now > then else "added"
+
+    def moment(self, seconds: float) -> str | None:
+        if not self.clock or not 0 <= seconds < 2e11:
+            return None
+        return datetime.fromtimestamp(seconds, UTC).strftime("%d %b %Y, %H:%M").lstrip("0")
+
+
+def model_label(name: str) -> str:
+    kind, dash, rest = name.partition("-")
+    return (kind.capitalize() if kind == "pool" else kind.upper()) + dash + rest
+
+
+def quoted(name: str) -> str:
+    """Quotation marks set a user's text apart, whatever its grammar. Pages show it in bold."""
+    return f"“{shortened(name, 80)}”"
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number} times")
+
+
+def ordinal(number: int) -> str:
+    suffix = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
+    return f"{number:,}{suffix}"
+
+
+def fixed(value: float, digits: int, style: str = "f") -> str:
+    return "n/a" if math.isnan(value) else f"{value:.{digits}{style}}".replace("-", "\u2212")
+
+
+def signed(value: float, digits: int = 2) -> str:
+    if math.isnan(value):
+        return "n/a"
+    text = f"{value:+.{digits}f}"
+    return text.replace("-", "\u2212") if float(text) else text[1:]
+
+
+def interval(estimate: Estimate, digits: int = 4) -> str:
+    if math.isnan(estimate.low):
+        return "too few users for an interval"
+    return f"95% interval {signed(estimate.low, digits)} to {signed(estimate.high, digits)}"
+
+
+def with_interval(estimate: Estimate) -> str:
+    return f"{signed(estimate.value, 4)} ({interval(estimate)})"
+
+
+def listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
