@@ -1,0 +1,39 @@
+"""The `canviz` command. Each command imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from canviz.cli import inspect, serve, train
+from canviz.errors import InputError
+
+BAD_INPUT = 2
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    serve.serve,
+    train.train,
+    train.score,
+    inspect.evaluate,
+    inspect.explain,
+    inspect.check,
+    inspect.report,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def default(context: typer.Context) -> None:
+    """Explain click-through models. With no command, open the demo in a browser."""
+    if context.invoked_subcommand is None:
+        serve.serve()
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="canviz")
+    except InputError as error:
+        from canviz.cli.terminal import say
+
+        say(f"Error: {error}", error=True)
+        sys.exit(BAD_INPUT)

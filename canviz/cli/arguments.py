@@ -1,0 +1,25 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+RunFolder = Annotated[Path | None, typer.Argument(help="A run folder.", show_default="the demo")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
+ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="One of the run's models.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+ColumnFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="A column's role, by header or by position from 1: user, item, time, behaviour, "
+        "label, history, name, category, number, categorical, tags, field, ignore, item_key, "
+        "user_key.",
+    ),
+]
+Encoding = Annotated[str | None, typer.Option(help="Such as gbk or cp1250.", show_default="found")]
+DateOrder = Annotated[
+    str | None, typer.Option(help="day-first or month-first, for dates such as 02/03/2024.")
+]
+DecimalMark = Annotated[str | None, typer.Option(help="point or comma, for numbers such as 1,234.")]

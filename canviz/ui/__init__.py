@@ -1,0 +1,1 @@
+"""Navigation, widgets and state shared by the pages."""

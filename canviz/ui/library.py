@@ -1,0 +1,33 @@
+"""The runs that this server has open. Viewers share them, and choose among them by key."""
+
+import hashlib
+import os
+from collections import OrderedDict
+from functools import cache
+from pathlib import Path
+
+import canviz
+from canviz.api.explorer import Explorer
+
+RUN_VARIABLE = "CANVIZ_RUN"
+MOST_OPEN = 8
+
+_opened: OrderedDict[str, Explorer] = OrderedDict()
+
+
+@cache
+def default_run() -> Explorer:
+    return canviz.open(os.environ.get(RUN_VARIABLE))
+
+
+def open_run(folder: Path) -> str:
+    explorer = canviz.open(folder)
+    key = hashlib.sha256(explorer.manifest.model_dump_json().encode()).hexdigest()[:10]
+    _opened[key] = explorer
+    if len(_opened) > MOST_OPEN:
+        _opened.popitem(last=False)
+    return key
+
+
+def find(key: str) -> Explorer | None:
+    return _opened.get(key)

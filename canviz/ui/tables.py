@@ -1,0 +1,25 @@
+"""Tables that more than one page shows."""
+
+import streamlit as st
+
+from canviz.api.explorer import Explorer
+from canviz.report.html import part
+from canviz.report.wording import fixed, model_label
+
+
+def metrics_table(explorer: Explorer, cost: bool = False) -> None:
+    """Every model, the highest AUC first."""
+    table = explorer.metrics().sort_values("auc", ascending=False)
+    header = ["Model", "What it is", "AUC", "GAUC", "Log loss", "Parameters", "Training time"]
+    rows = [
+        [
+            model_label(str(name)),
+            explorer.architecture(str(name)).description,
+            *(fixed(row[metric], 4) for metric in ("auc", "gauc", "log_loss")),
+            f"{row['parameters']:,.0f}",
+            f"{row['training_seconds']:,.0f} s",
+        ][: None if cost else 5]
+        for name, row in table.iterrows()
+    ]
+    colours = [explorer.colours[name] for name in table.index]
+    st.html(part("table", header[: len(rows[0])], rows, colours, left=2))

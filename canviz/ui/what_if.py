@@ -1,0 +1,204 @@
+"""The Case page's controls for changing a case, and what they lead to."""
+
+from dataclasses import replace
+
+import numpy as np
+import streamlit as st
+from markupsafe import Markup
+
+from canviz.analysis.counterfactual import MOST_ITEMS
+from canviz.analysis.edits import Edits
+from canviz.analysis.ranking import POOL
+from canviz.api.case import Case
+from canviz.api.explorer import Explorer
+from canviz.report import story
+from canviz.report.html import part
+from canviz.report.wording import count, model_label, shortened
+from canviz.ui import url, widgets
+from canviz.ui.case_address import edit_link, hide_link
+
+LISTED_VALUES = 2_000
+ROWS_MOVED = 8
+
+
+def edit_chips(case: Case) -> Markup:
+    """Each edit, as a link that undoes it."""
+    edits, data = case.edits, case.space.data
+    if not edits:
+        return Markup()
+    past, names = case.unedited.batch.behaviours.item, case.space.item_names
+    chips = []
+    for item in dict.fromkeys(past[list(edits.hide)].tolist()):
+        others = tuple(index for index in edits.hide if past[index] != item)
+        hidden = len(edits.hide) - len(others)
+        chips.append(
+            (f"Hid {names[item]}" + f" ({hidden})" * (hidden > 1), replace(edits, hide=others))
+        )
+    for index, (_, item) in enumerate(edits.add):
+        rest = edits.add[:index] + edits.add[index + 1 :]
+        chips.append((f"Added {names[data.item_rows.get_loc(item)]}", replace(edits, add=rest)))
+    if edits.candidate is not None:
+        was = names[case.unedited.candidate]
+        chips.append((f"In place of {was}", replace(edits, candidate=None)))
+    for field in edits.fields:
+        rest = tuple(other for other in edits.fields if other != field)
+        chips.append((" = ".join(field), replace(edits, fields=rest)))
+    chips += [("Undo all", Edits())] * (len(chips) > 1)
+    return part(
+        "chips", [(shortened(words, 60), edit_link(case, undone)) for words, undone in chips]
+    )
+
+
+def editors(explorer: Explorer, case: Case) -> None:
+    widgets.caption(
+        "Change the case and both models are asked again; the cards above show before and after. "
+        "To hide a behaviour, click the \u00d7 on its row under History. The link keeps every edit."
+    )
+    swap, add, field = st.columns(3)
+    with swap:
+        if (item := _item_picker(explorer, "Swap the candidate for", "swap")) is not None:
+            _apply(case, replace(case.edits, candidate=item), "swap")
+    with add:
+        item = _item_picker(explorer, "Add a behaviour", "addition")
+        unit = st.selectbox("As", explorer.units) if len(explorer.units) > 1 else explorer.units[0]
+        if st.button("Add", disabled=item is None) and item is not None:
+            _apply(case, replace(case.edits, add=(*case.edits.add, (unit, item))), "addition")
+    with field:
+        _field_editor(explorer, case)
+
+
+def movements(case: Case, models: list[str]) -> None:
+    """Where attention and gates moved most, among the behaviours that are in both versions."""
+    table = case.changes(*models).head(ROWS_MOVED)
+    if table.empty or len(table.columns) == 1:
+        return
+    widgets.section("What moved", "The behaviours whose attention changed most, before and after.")
+    measures = [column.removesuffix("_before") for column in table if column.endswith("_before")]
+    header = ["Behaviour"]
+    for measure in measures:
+        model, _, what = measure.partition("_")
+        header.append(f"{model_label(model)} {what.replace('_', ' ')}")
+    rows = [
+        [row["name"], *(f"{row[f'{m}_before']:.3f} → {row[f'{m}_after']:.3f}" for m in measures)]
+        for row in table.to_dict("records")
+    ]
+    st.html(part("table", header, rows))
+
+
+def counterfactual(explorer: Explorer, case: Case, model: str) -> None:
+    widgets.section(
+        "What would it take?",
+        f"Look for a few past items without which {model_label(model)} ranks the candidate outside "
+        f"the top ten, or below a rival. The search is greedy and stops at {MOST_ITEMS} items, so a "
+        "smaller set may exist.",
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        rival = _item_picker(explorer, "Rival (optional)", "rival", width=320)
+        if not st.button("Search"):
+            return
+    with widgets.progress() as progress:
+        found = case.counterfactual(model, rival, progress)
+    names = explorer.item_names
+    rival_name = None if rival is None else names[explorer.data.item_rows.get_loc(rival)]
+    sentence = story.what_it_takes(found, names[found.items].tolist(), rival_name)
+    link = Markup()
+    if found.reached and found.items:
+        hidden = np.flatnonzero(np.isin(case.batch.behaviours.item, found.items))
+        link = part("link", "Hide them", hide_link(case)(hidden))
+    widgets.linked(part("text", sentence) + link, "counterfactual")
+
+
+def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
+    known, user = len(explorer.catalogue.by_popularity), explorer.wording.user
+    lifted = "sampling_share" in explorer.data.items
+    with st.container(horizontal=True):
+        orders = {"likely": "Most likely", "unusual": "Unusually suited"}
+        unusual = lifted and widgets.switch("Order", "order_by", orders) == "unusual"
+        pools = {"popular": f"{POOL:,} most popular", "all": f"All {known:,} items"}
+        whole = known > POOL and widgets.switch("Among", "pool", pools) == "all"
+    explanation = f"Ordered by {explorer.wording.score}."
+    if lifted:
+        explanation = "Ordered by score and popularity together (logit + log q)."
+    if unusual:
+        explanation = f"Ordered by score alone: what suits this {user} more than it does others."
+    widgets.caption(f"{explanation} Click an item to make it the candidate.")
+    for column, model in zip(st.columns(len(models)), models, strict=True):
+        with column, widgets.progress() as progress:
+            rows = [
+                [
+                    str(rank),
+                    part(
+                        "link",
+                        shortened(name, 48),
+                        edit_link(case, replace(case.edits, candidate=item)),
+                    ),
+                    "in the history" if past else "",
+                    f"{score:.2f}",
+                ]
+                for rank, item, name, score, past in case.top_items(
+                    model, unusual, whole, progress
+                ).itertuples()
+            ]
+            header = [
+                "",
+                f"{model_label(model)}'s top items",
+                "",
+                explorer.wording.score.capitalize(),
+            ]
+            widgets.linked(part("table", header, rows, left=2), f"top items of {model}")
+    if st.button("Check this ranking against popularity"):
+        with widgets.progress() as progress:
+            rates = explorer.hit_rates(models[0], progress)
+        widgets.text(
+            f"In {count(int(rates['cases']), 'case')} where the item was {explorer.wording.action}, "
+            f"{model_label(models[0])} had it in the top ten {rates['model']:.0%} of the time, and "
+            f"popularity alone {rates['popularity']:.0%}."
+            + f" Its score without popularity: {rates['raw_score']:.0%}."
+            * lifted
+        )
+
+
+def _item_picker(explorer: Explorer, label: str, key: str, width: int | None = None) -> str | None:
+    items = explorer.data.items.iloc[explorer.catalogue.by_popularity[:LISTED_VALUES]]
+    shared = items["name"].duplicated(keep=False)
+    labels = items["name"].mask(shared, items["name"] + " (" + items["id"] + ")")
+    names = dict(zip(items["id"], labels, strict=True))
+    unlisted = len(explorer.data.items) > len(items)
+    chosen: str | None = st.selectbox(
+        label,
+        list(names),
+        index=None,
+        format_func=lambda item: names.get(item, item),
+        placeholder="Type a name, or any item's id" if unlisted else "Type a name",
+        accept_new_options=unlisted,
+        key=key,
+        width=width or "stretch",
+    )
+    return chosen
+
+
+def _field_editor(explorer: Explorer, case: Case) -> None:
+    fields = {field.name: field for field in explorer.data.schema.case_fields}
+    if not fields:
+        widgets.caption("This run has no user or context fields to change.")
+        return
+    stored = explorer.data.cases.fields.iloc[case.number].fillna("unknown")
+    name = st.selectbox(
+        "Change a field", list(fields), format_func=lambda n: f"{n} (was {stored[n]})"
+    )
+    key = f"new value of {name}"
+    value: object
+    if fields[name].kind == "number":
+        value = st.number_input("To", value=None, key=key)
+    else:
+        known = explorer.data.vocabulary.values[name][:LISTED_VALUES]
+        value = st.selectbox("To", known, index=None, key=key, placeholder="Choose a value")
+    if value is not None:
+        changed = dict(case.edits.fields) | {name: str(value)}
+        _apply(case, replace(case.edits, fields=tuple(changed.items())), key)
+
+
+def _apply(case: Case, edits: Edits, widget: str) -> None:
+    del st.session_state[widget]
+    url.follow(edit_link(case.edited(edits), edits))
+    st.rerun()

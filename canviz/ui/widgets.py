@@ -1,0 +1,116 @@
+"""What pages are built from. Users' text goes only through these: Streamlit's labels read Markdown."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from canviz.progress import Progress
+from canviz.report.html import part
+from canviz.ui import url
+
+_LINKED = st.components.v2.component(
+    "canviz_linked_html",
+    js=(files("canviz.ui") / "linked.js").read_text("utf-8"),
+    isolate_styles=False,
+)
+
+
+def answer(*sentences: str) -> None:
+    st.html(part("answer", sentences))
+
+
+def text(content: str) -> None:
+    st.html(part("text", content))
+
+
+def caption(content: str) -> None:
+    st.html(part("text", content, "cv-muted"))
+
+
+def notice(content: str) -> None:
+    st.html(part("text", content, "cv-notice"))
+
+
+def error(content: str) -> None:
+    st.html(part("text", content, "cv-error"))
+
+
+def section(title: str, explanation: str = "") -> None:
+    st.html(part("section", title, explanation))
+
+
+def linked(html: str, key: str) -> None:
+    """HTML from our templates, whose links move within the app without reloading it."""
+
+    def follow() -> None:
+        url.follow(st.session_state[key]["link"])
+
+    _LINKED(data={"html": str(html)}, key=key, on_link_change=follow)
+
+
+def chart(figure: go.Figure, key: str, on_click: Callable[[int], None] | None = None) -> None:
+    """`on_click` gets the number that the clicked mark carries."""
+    config = {"displayModeBar": False}
+    if on_click is None:
+        st.plotly_chart(figure, key=key, config=config)
+        return
+
+    def clicked() -> None:
+        for point in st.session_state[key]["selection"]["points"][:1]:
+            on_click(int(point["customdata"][0]))
+
+    st.plotly_chart(figure, key=key, config=config, on_select=clicked, selection_mode="points")
+
+
+def select(label: str, key: str, options: Mapping[str, str], **more: Any) -> str:
+    """A drop-down kept in the address. `options` maps values to words, the default first."""
+    return _choice(st.selectbox, label, key, options, **more)
+
+
+def switch(label: str, key: str, options: Mapping[str, str], **more: Any) -> str:
+    """The same as a row of buttons, whose words must be our own."""
+    more = {"required": True, "label_visibility": "collapsed"} | more
+    return _choice(st.segmented_control, label, key, options, **more)
+
+
+def slider(label: str, key: str, steps: Sequence[float], default: float, **more: Any) -> float:
+    values = {f"{step:g}": f"{step:g}" for step in steps}
+    return float(_choice(st.select_slider, label, key, values, f"{default:g}", **more))
+
+
+def _choice(
+    widget: Callable[..., Any],
+    label: str,
+    key: str,
+    options: Mapping[str, str],
+    default: str | None = None,
+    **more: Any,
+) -> str:
+    values, state = list(options), f"choice of {key}"
+    value = url.read(key, lambda given: values[values.index(given)], default or values[0])
+    st.session_state[state] = value
+
+    def changed() -> None:
+        url.update(**{key: st.session_state[state] or None})
+
+    widget(label, values, format_func=options.__getitem__, key=state, on_change=changed, **more)
+    return value
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A bar that appears only if there is work to report."""
+    slot, shown = st.empty(), -1
+
+    def show(task: str, done: float) -> None:
+        nonlocal shown
+        if int(done * 20) != shown:
+            shown = int(done * 20)
+            slot.progress(float(done), task) if done < 1 else slot.empty()
+
+    yield show
+    slot.empty()

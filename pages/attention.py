@@ -1,0 +1,128 @@
+"""Where does attention go, and is that what moves the score?"""
+
+from dataclasses import replace
+
+import streamlit as st
+
+from canviz.analysis.attention import MIN_LENGTH, relation_classes
+from canviz.analysis.bootstrap import Difference
+from canviz.analysis.faithfulness import HIDDEN_SHARES, ORDERS
+from canviz.api.attention import Attention
+from canviz.charts import attention as charts
+from canviz.report import verdicts
+from canviz.report.html import part
+from canviz.report.wording import count, fixed, model_label, with_interval
+from canviz.ui import viewer, widgets
+from canviz.ui.case_links import case_list
+
+explorer, models = viewer.explorer(), viewer.models()
+
+
+def where_it_goes(attention: Attention) -> None:
+    studies, first = attention.studies, attention.models[0]
+    for column, by in zip(st.columns(2), ("relation", "recency"), strict=True):
+        with column:
+            widgets.chart(attention.figure(by), by)
+    widgets.caption(
+        f"Sequences of {MIN_LENGTH} or more behaviours, in {count(int(studies[first].cases), 'case')}. "
+        "A behaviour counts under the first relation that holds. Each behaviour type has its own attention."
+    )
+    widgets.section("How concentrated is it?")
+    left, right = st.columns(2)
+    with left:
+        counts = {
+            model_label(m): s.top_share_counts[attention.sequences].sum(0)
+            for m, s in studies.items()
+        }
+        widgets.chart(charts.concentration(counts, explorer.label_colours), "concentration")
+    with right:
+        table = attention.table()
+        rows = [
+            [model_label(model), unit, fixed(length, 0), fixed(top, 0, "%"), fixed(effective, 1)]
+            for model, unit, length, top, effective in table.itertuples(index=False)
+        ]
+        header = [
+            "Model",
+            "Behaviour type",
+            "Mean length",
+            "On the top one",
+            "Shared by, in effect",
+        ]
+        st.html(part("table", header, rows, [explorer.colours[m] for m in table["model"]], left=2))
+    widgets.section(f"Cases where {model_label(first)}'s attention is")
+    classes = relation_classes(explorer.data.schema)
+    options = {"": "most concentrated"} | {
+        str(n): f"most on: {name}" for n, name in enumerate(classes)
+    }
+    choice = widgets.select("Cases", "cases", options, width=320, label_visibility="collapsed")
+    study = studies[first]
+    examples = study.relation_cases[..., int(choice)] if choice else study.focused_cases
+    case_list(list(dict.fromkeys(examples[attention.sequences].T.ravel()))[:6], "attention cases")
+
+
+def trust(attention: Attention) -> None:
+    studies, checks = attention.faithfulness, attention.checks()
+    top = max(study.deletion.max() for study in studies.values())
+    for column, (model, study) in zip(st.columns(len(studies)), studies.items(), strict=True):
+        curves = dict(zip(ORDERS, study.deletion, strict=True))
+        figure = charts.deletion_curves(
+            HIDDEN_SHARES, curves, model_label(model), explorer.colours[model], top
+        )
+        with column:
+            widgets.chart(figure, f"deletion in {model}")
+    widgets.caption(
+        "Behaviours are hidden in four orders. Attention points at what matters as far as its curve "
+        "rises above the random one."
+    )
+    measures = {
+        "The most attended behaviour has the largest effect": ("top_agrees", 0, "%"),
+        "The same, were attention even": ("top_agrees_by_chance", 0, "%"),
+        "Rank correlation of attention with the size of the effect": (
+            "correlation_with_effect",
+            2,
+            "f",
+        ),
+        "Rank correlation of effects with those of shuffled weights (near 0 is good)": (
+            "correlation_with_shuffled_model",
+            2,
+            "f",
+        ),
+    }
+    rows = [
+        [words, *(fixed(v, *style) for v in checks[key])]
+        for words, (key, *style) in measures.items()
+    ]
+    even = (Difference.from_array(study.even_attention).auc for study in studies.values())
+    rows.append(["Change in AUC with attention made even", *map(with_interval, even)])
+    st.html(part("table", ["Check", *map(model_label, studies)], rows))
+    first = attention.models[0]
+    title = f"Cases where {model_label(first)}'s attention and effects agree least"
+    case_list(studies[first].least_faithful[:6], "unfaithful cases", title)
+
+
+st.title("Attention", anchor=False)
+attention = explorer.attention(*models)
+if not explorer.architecture(attention.models[0]).has_attention:
+    widgets.answer(f"{model_label(models[0])} has no attention: it weighs all behaviours alike.")
+    st.stop()
+opening = st.container()
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    trusting = (
+        widgets.switch("Section", "tab", {"where": "Where it goes", "trust": "Can I trust it?"})
+        == "trust"
+    )
+    unit = None if trusting else viewer.unit(everything=True)
+with widgets.progress() as progress:
+    attention = replace(attention, unit=unit, progress=progress)
+    with opening:
+        faithful = verdicts.faithfulness(attention.faithfulness)
+        widgets.answer(*([faithful] if trusting else [attention.verdict(), faithful]))
+    (trust if trusting else where_it_goes)(attention)
+for model in models:
+    shape = explorer.architecture(model)
+    if not shape.has_attention:
+        widgets.caption(f"{model_label(model)} has no attention: it weighs all behaviours alike.")
+    elif not shape.normalised:
+        widgets.caption(
+            f"{model_label(model)} has no softmax: its shares are of the weights' absolute sizes."
+        )

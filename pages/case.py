@@ -1,0 +1,139 @@
+"""Why this score, in CAN and in DIN? What would change it?"""
+
+import numpy as np
+import streamlit as st
+
+from canviz.analysis.edits import Edits
+from canviz.api import case_views
+from canviz.api.case import Case
+from canviz.report.html import part
+from canviz.report.wording import model_label, signed
+from canviz.ui import background, url, viewer, what_if, widgets
+from canviz.ui.case_address import hide_link, parameters, read_case
+
+explorer, models = viewer.explorer(), viewer.models()
+
+
+def go_to(number: int) -> None:
+    url.update(**parameters(explorer.case(number), Edits()))
+
+
+def toolbar(case: Case, before: int, after: int) -> bool:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.title(f"Case {case.number}", anchor=False, width=170)
+        st.button("Previous", on_click=go_to, args=(before,))
+        st.button("Next", on_click=go_to, args=(after,))
+        st.space("stretch")
+        plain = widgets.switch("View", "view", {"engineer": "Engineer", "business": "Business"})
+        st.download_button(
+            "Report",
+            lambda: explorer.report([case], *models),  # type: ignore[arg-type]
+            f"case-{case.number}.html",
+            "text/html",
+            on_click="ignore",
+        )
+    return plain == "business"
+
+
+def history(case: Case) -> None:
+    orders = dict(zip(("time", "effect", "attention"), case_views.ORDERS, strict=True))
+    gated = any(explorer.architecture(model).has_gates for model in models)
+    long = max(map(len, case.batch.histories)) > case_views.ROWS_PER_SEQUENCE
+    with controls:
+        order = orders[
+            widgets.select("Order", "order", orders, width=150, label_visibility="collapsed")
+        ]
+        strips = {"open": "How open", "mattered": "How much it mattered"}
+        mattered = gated and widgets.switch("Gate strip", "strip", strips) == "mattered"
+        every_row = long and st.toggle("Every row")
+    table = case_views.history_table(case, models, hide_link(case), order, mattered, every_row)
+    widgets.linked(table, "history")
+
+
+def shares(case: Case, plain: bool) -> None:
+    if not len(case.batch.behaviours):
+        widgets.text("The history is empty, so there is no credit to share out.")
+        return
+    by = "item"
+    if explorer.data.items["category"].notna().any():
+        with controls:
+            by = widgets.switch("Group", "by", {"item": "By item", "category": "By category"})
+    for column, model in zip(st.columns(len(models)), models, strict=True):
+        with column:
+            widgets.section(
+                f"How the history builds {model_label(model)}'s {explorer.wording.score}"
+            )
+            widgets.chart(case.waterfall(model, by, plain), f"waterfall of {model}")
+    shapley = case.shapley(models[0])
+    method = f"Sampled from {2 * len(shapley.samples)} orders; ± is one standard error."
+    widgets.caption(
+        "Shapley values share out the credit so that the steps add up. "
+        + ("" if plain else "Computed exactly." if shapley.exact else method)
+    )
+
+
+def fields_and_heads(case: Case) -> None:
+    widgets.section("Fields", "Integrated Gradients, from a case whose embeddings are all zero.")
+    for column, model in zip(st.columns(len(models)), models, strict=True):
+        with column:
+            with st.spinner("Integrating gradients"):
+                found = case.attributions(model)
+            widgets.chart(case.field_figure(model), f"fields of {model}")
+            widgets.caption(
+                f"Baseline logit {signed(found.baseline_logit)}; convergence error {signed(found.error, 4)}."
+            )
+    for model in models:
+        if explorer.architecture(model).has_gates:
+            widgets.section(
+                f"{model_label(model)}'s heads",
+                "What the logit loses when one head is shut. These do not add up.",
+            )
+            effects = case.head_effects(model)
+            header = ["Behaviour type", *(f"Head {head + 1}" for head in range(effects.shape[1]))]
+            rows = [
+                [u, *(signed(e, 3) for e in row)]
+                for u, row in zip(explorer.units, effects, strict=True)
+            ]
+            st.html(part("table", header, rows))
+
+
+ordered = url.read("list", lambda preset: explorer.case_numbers(preset, *models), np.zeros(0, int))
+case = read_case(explorer, next(iter(explorer.featured(*models).values()), 0))
+if case.number not in ordered:
+    ordered = explorer.case_numbers("All", *models)
+place = int(np.argmax(ordered == case.number))
+before, after = (int(ordered[(place + step) % len(ordered)]) for step in (-1, 1))
+
+plain = toolbar(case, before, after)
+with st.spinner("Loading the models"):
+    heading = case_views.heading(case, models, case.facts["user"], plain)
+widgets.linked(heading + what_if.edit_chips(case), "heading")
+
+tabs = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
+controls = st.container(horizontal=True)
+with controls:
+    if plain and st.query_params.get("tab") == "fields":
+        url.update(tab=None)
+    tab = widgets.switch("Section", "tab", tabs | ({} if plain else {"fields": "Fields and heads"}))
+    st.space("stretch")
+if tab == "history" and plain:
+    widgets.linked(case_views.influences(case, models[0], hide_link(case)), "influences")
+    widgets.caption(
+        f"Measured by hiding each item from {model_label(models[0])} and asking again. This describes "
+        f"the model, not what the {explorer.wording.user} would have done. {explorer.wording.score_meaning}"
+    )
+elif tab == "history":
+    history(case)
+elif tab == "shares":
+    shares(case, plain)
+elif tab == "what-if":
+    what_if.editors(explorer, case)
+    if case.edits and not plain:
+        what_if.movements(case, models)
+    what_if.counterfactual(explorer, case, models[0])
+elif tab == "top":
+    what_if.top_items(explorer, case, models)
+else:
+    fields_and_heads(case)
+
+background.later(lambda: explorer.case(after).sentences(*models), 0.2)

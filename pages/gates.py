@@ -1,0 +1,83 @@
+"""Which dimensions are stuck, and does it cost anything?"""
+
+import streamlit as st
+
+from canviz.analysis.gate_prices import FREEZES
+from canviz.api.checkup import findings, remedy_lines
+from canviz.api.gates import Gates
+from canviz.charts import gates as charts
+from canviz.report import verdicts
+from canviz.report.html import part
+from canviz.report.wording import count
+from canviz.tables.export import safe_csv
+from canviz.ui import gate_detail, url, viewer, widgets
+from canviz.ui.gate_detail import FREEZING, choose_gate
+
+st.title("Gates", anchor=False)
+explorer, model = viewer.explorer(), viewer.gated_model()
+opening = st.container()
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    unit, where, thresholds = viewer.unit(), viewer.where(), gate_detail.thresholds()
+
+with widgets.progress() as progress:
+    gates = Gates(explorer, model, where, thresholds, progress)
+    with opening:
+        keep = verdicts.reliance("Freezing every gate at its mean", gates.freeze()[FREEZES[0]])
+        widgets.answer(gates.verdict(), keep)
+    table = gates.table(explorer.unit(unit))
+    sections = {
+        "values": "Values",
+        "logits": "Before the sigmoid",
+        "gradients": "Saturation and gradient",
+        "cost": "Cost",
+        "trial": "Try a change",
+    }
+    section = widgets.switch("Section", "tab", sections)
+    if section in ("values", "logits"):
+        widgets.chart(gates.figure(unit, section == "logits"), section, choose_gate)
+        widgets.chart(
+            charts.end_shares(table, thresholds.shut, thresholds.open), "ends", choose_gate
+        )
+        widgets.caption(
+            "Each column is one gate: shading shows where its values fall, and the mark is their "
+            f"mean. Shares are over all {count(int(gates.health.cases), 'case')}, and shading over "
+            f"{int(gates.profile.cases):,}; padding never counts. Click a gate for its items, cases and cost."
+        )
+    elif section == "gradients":
+        left, right = st.columns(2)
+        with left:
+            widgets.chart(charts.shut_against_open(table), "shut against open", choose_gate)
+        with right:
+            arriving = table.assign(gradient=gates.profile.gradient[table.index])
+            widgets.chart(charts.gradients(arriving), "gradients", choose_gate)
+        widgets.caption(
+            "A gate on the dashed line is always shut or open, and only one in a corner is stuck. The "
+            "gradient is the root mean square, over cases, of the loss's slope at the gate's bias."
+        )
+    elif section == "cost":
+        gate_detail.freeze_table(gates.freeze(), "All gates")
+        widgets.section("Each gate alone, frozen at its mean", "Click a bar for its interval.")
+        widgets.chart(
+            charts.prices(table, gates.prices.each_gate[table.index]), "prices", choose_gate
+        )
+        widgets.caption(f"On {count(int(gates.prices.cases), 'case')}. {FREEZING}")
+    else:
+        gate_detail.trial(gates)
+
+    chosen = url.read("gate", lambda text: int(table["dimension"].iloc[int(text)]), None)
+    if chosen is not None and section != "trial":
+        gate_detail.one_gate(gates, unit, chosen)
+    found = findings(explorer, model, thresholds, progress)
+
+widgets.section("Findings", "Over all cases. A fault makes canviz check fail; a note does not.")
+if found:
+    st.html(part("findings", [(finding.fault, finding.message, None) for finding in found]))
+    widgets.caption("To try, paste this into a recipe and train again:")
+    st.code(remedy_lines(model, found), "toml")
+else:
+    widgets.text(
+        "Nothing found: no stuck or unmoved gates, collapsed attention, dead layers or NaN."
+    )
+st.download_button(
+    "Every gate, as CSV", lambda: safe_csv(gates.table()), f"{model}-gates.csv", on_click="ignore"
+)

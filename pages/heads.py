@@ -1,0 +1,69 @@
+"""What does each head respond to? Which could go?"""
+
+import streamlit as st
+
+from canviz.analysis.bootstrap import Difference
+from canviz.analysis.heads import MIN_CONTRAST, REGROUPINGS, REINITIALISATIONS
+from canviz.api.heads import Heads
+from canviz.charts.heads import similarity_matrix
+from canviz.report.html import part
+from canviz.report.wording import count, fixed, with_interval
+from canviz.ui import viewer, widgets
+from canviz.ui.case_links import case_list
+
+st.title("Heads", anchor=False)
+explorer, model = viewer.explorer(), viewer.gated_model()
+with widgets.progress() as progress:
+    heads = Heads(explorer, model, progress)
+    study, prices, table = heads.study, heads.prices, heads.table()
+labels = explorer.head_labels(model)
+
+widgets.answer(heads.verdict())
+widgets.chart(heads.figure(), "effects")
+widgets.caption(
+    "How much wider a head's gates open when a behaviour relates to the candidate in that way, "
+    f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. To earn a name, "
+    f"a head must stand out from the others by over {MIN_CONTRAST}, by more than in any of "
+    f"{REINITIALISATIONS} re-initialised networks ({study.reinitialised_bar:.2f}), and by more than in 95% of "
+    f"{REGROUPINGS} random regroupings of its dimensions ({study.regrouped_bar:.2f}). Heads share one "
+    "attention, and each behaviour type has heads of its own."
+)
+
+widgets.section(
+    "Which could go?",
+    "The trained model with one head shut, not retrained. Redundancy is the share of a head's "
+    "variation that the other heads predict.",
+)
+rows = [
+    [
+        label,
+        head["name"] if isinstance(head["name"], str) else "none",
+        fixed(head["mean_gate"], 2),
+        fixed(head["redundancy"], 2),
+        with_interval(Difference.from_array(cost).auc),
+    ]
+    for label, head, cost in zip(labels, table.to_dict("records"), prices.heads, strict=True)
+]
+st.html(
+    part(
+        "table",
+        ["Head", "Name", "Mean gate", "Redundancy", "Change in AUC without it"],
+        rows,
+        left=2,
+    )
+)
+
+left, right = st.columns(2, gap="large")
+with right:
+    widgets.section("Where a head matters most")
+    options = {str(number): label for number, label in enumerate(labels)}
+    head = int(widgets.select("Head", "head", options, label_visibility="collapsed"))
+    changes = "Change in logit", prices.head_case_changes[:, head]
+    case_list(prices.head_cases[:5, head], "head cases", values=changes)
+with left:
+    sequence = head // study.mean.shape[1]
+    widgets.section(
+        "How alike the heads are",
+        f"In “{explorer.units[sequence]}”: 1 means that two heads' gates move together, 0 that they are unrelated (linear CKA).",
+    )
+    widgets.chart(similarity_matrix(study.similarity[sequence]), "similarity")

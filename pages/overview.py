@@ -1,0 +1,68 @@
+"""What is loaded, how good is it, and what needs a look?"""
+
+import streamlit as st
+
+from canviz.api.checkup import findings
+from canviz.report.html import part
+from canviz.report.wording import count, listed, model_label, quoted
+from canviz.ui import url, viewer, widgets
+from canviz.ui.tables import metrics_table
+
+explorer, models = viewer.explorer(), viewer.models()
+manifest, cases, wording = explorer.manifest, explorer.data.cases, explorer.wording
+
+st.title("Overview", anchor=False)
+for warning in manifest.source.warnings:
+    widgets.notice(warning)
+widgets.answer(*explorer.summary_sentences(*models))
+
+left, right = st.columns(2, gap="medium")
+with left:
+    widgets.chart(explorer.quality_figure(), "quality")
+with right:
+    metrics_table(explorer)
+
+widgets.section("Cases worth opening")
+cards = [
+    {
+        "reason": reason,
+        "number": number,
+        "address": url.address("case", case=number),
+        "name": explorer.item_names[cases.item[number]],
+        "detail": f"{wording.outcome(cases.label[number])}, after "
+        f"{count(cases.history_length[number], 'behaviour')}",
+        "scores": [
+            (m, explorer.colours[m], explorer.score(explorer.run.logits[m][number])) for m in models
+        ],
+    }
+    for reason, number in explorer.featured(*models).items()
+]
+widgets.linked(part("cards", cards), "featured")
+
+widgets.section("What needs a look")
+with widgets.progress() as progress:
+    faults = [
+        (
+            True,
+            f"{model_label(model)}: {finding.message}",
+            url.address("gates", model=model, unit=finding.unit),
+        )
+        for model in explorer.models
+        for finding in findings(explorer, model, progress=progress)
+        if finding.fault
+    ]
+if faults:
+    widgets.linked(part("findings", faults), "faults")
+else:
+    widgets.text("No model has a fault: no NaN weights, and no unit with many stuck gates.")
+
+schema = explorer.data.schema
+types = [f"{quoted(s.name)} (the last {s.limit})" for s in schema.sequences]
+widgets.section("What is loaded")
+widgets.text(
+    f"{quoted(manifest.title)}: {count(len(explorer.data.items), 'item')}, and "
+    f"{count(manifest.source.training_cases, 'training case')}. The models read "
+    f"{count(len(types), 'behaviour sequence')}, {listed(types)}, and "
+    f"{count(len(schema.fields), 'field')}: {', '.join(f.name for f in schema.fields)}."
+)
+widgets.caption(f"{wording.score_meaning} {explorer.coverage()} {manifest.credit}")

@@ -1,0 +1,40 @@
+"""When did it go wrong?"""
+
+import streamlit as st
+
+from canviz.charts.training import curves
+from canviz.report.wording import model_label
+from canviz.ui import viewer, widgets
+
+explorer, models = viewer.explorer(), viewer.models()
+histories = [explorer.training(model) for model in models]
+records = {model_label(history.model): history.table() for history in histories}
+CHARTS = (
+    ("Validation AUC", {"validation_auc": ""}, False),
+    ("Log loss", {"validation_loss": "validation", "loss": "training"}, False),
+    ("Gradient norm", {"gradient_attention": "attention", "gradient_gates": "gates"}, True),
+    ("Gradient norm", {"gradient_tower": "tower", "gradient_embeddings": "embeddings"}, True),
+    ("Attention on the top behaviour", {"top_attention": ""}, False),
+    ("Share of gate values near 0 or 1", {"saturated": ""}, False),
+)
+
+st.title("Training", anchor=False)
+widgets.answer(*(history.verdict() for history in histories))
+
+gated = [history for history in histories if explorer.architecture(history.model).has_gates]
+left, right = st.columns(2, gap="medium")
+with left:
+    for history in gated:
+        widgets.section(
+            f"{model_label(history.model)}'s gates, step by step",
+            "A row is one gate, read on the same few validation cases throughout.",
+        )
+        widgets.chart(history.figure(), f"saturation of {history.model}")
+    if not gated:
+        widgets.text(f"{model_label(models[0])} has no gates to follow.")
+slots = [right, right, *st.columns(2, gap="medium"), *st.columns(2, gap="medium")]
+for number, (slot, (title, columns, log)) in enumerate(zip(slots, CHARTS, strict=True)):
+    figure = curves(records, columns, explorer.label_colours, title, log)
+    if figure.data:
+        with slot:
+            widgets.chart(figure, f"curve {number}")
