@@ -13,16 +13,16 @@ ModelKind = Literal["can", "din", "pool"]
 
 class Architecture(Frozen):
     kind: ModelKind
-    width: int = Field(64, ge=2, le=1024)
-    hidden: int = Field(128, ge=1, le=4096)
-    tower: tuple[PositiveInt, ...] = Field((256, 128), min_length=1, max_length=4)
-    field_width: int = Field(8, ge=1, le=256)
-    embedding_std: float = Field(0.3, gt=0)
+    width: int = Field(default=64, ge=2, le=1024)
+    hidden: int = Field(default=128, ge=1, le=4096)
+    tower: tuple[PositiveInt, ...] = Field(default=(256, 128), min_length=1, max_length=4)
+    field_width: int = Field(default=8, ge=1, le=256)
+    embedding_std: float = Field(default=0.3, gt=0)
     positions: bool = True
-    heads: int = Field(4, ge=1, le=8)
+    heads: int = Field(default=4, ge=1, le=8)
     residual: bool = False
-    gate_init: float = Field(0.2, gt=0, lt=1)
-    temperature: float = Field(1.0, gt=0)
+    gate_init: float = Field(default=0.2, gt=0, lt=1)
+    temperature: float = Field(default=1.0, gt=0)
     softmax: bool = True
     activation: Literal["relu", "dice"] = "relu"
 

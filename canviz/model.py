@@ -51,7 +51,7 @@ class Pooled:
     gated: Array  # [cases, gates]: False where the sequence is empty and the fallback stands
 
     def frozen(self, level: Array) -> Array:
-        """The output with each gate held at its `level` [gates], or left alone where that is NaN."""
+        """The output with each gate held at its `level` [gates]. NaN leaves a gate alone."""
         held = self.gated & ~np.isnan(level)
         return np.where(held, self.ungated * level.astype(np.float32), self.output)
 

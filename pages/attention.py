@@ -24,8 +24,9 @@ def where_it_goes(attention: Attention) -> None:
         with column:
             widgets.chart(attention.figure(by), by)
     widgets.caption(
-        f"Sequences of {MIN_LENGTH} or more behaviours, in {count(int(studies[first].cases), 'case')}. "
-        "A behaviour counts under the first relation that holds. Each behaviour type has its own attention."
+        f"Sequences of {MIN_LENGTH} or more behaviours, in "
+        f"{count(int(studies[first].cases), 'case')}. A behaviour counts under the first "
+        "relation that holds. Each behaviour type has its own attention."
     )
     widgets.section("How concentrated is it?")
     left, right = st.columns(2)
@@ -71,8 +72,8 @@ def trust(attention: Attention) -> None:
         with column:
             widgets.chart(figure, f"deletion in {model}")
     widgets.caption(
-        "Behaviours are hidden in four orders. Attention points at what matters as far as its curve "
-        "rises above the random one."
+        "Behaviours are hidden in four orders. Attention points at what matters as far as its "
+        "curve rises above the random one."
     )
     measures = {
         "The most attended behaviour has the largest effect": ("top_agrees", 0, "%"),
@@ -89,8 +90,8 @@ def trust(attention: Attention) -> None:
         ),
     }
     rows = [
-        [words, *(fixed(v, *style) for v in checks[key])]
-        for words, (key, *style) in measures.items()
+        [words, *(fixed(v, digits, style) for v in checks[key])]
+        for words, (key, digits, style) in measures.items()
     ]
     even = (Difference.from_array(study.even_attention).auc for study in studies.values())
     rows.append(["Change in AUC with attention made even", *map(with_interval, even)])

@@ -80,7 +80,8 @@ def fields_and_heads(case: Case) -> None:
                 found = case.attributions(model)
             widgets.chart(case.field_figure(model), f"fields of {model}")
             widgets.caption(
-                f"Baseline logit {signed(found.baseline_logit)}; convergence error {signed(found.error, 4)}."
+                f"Baseline logit {signed(found.baseline_logit)}; convergence error "
+                f"{signed(found.error, 4)}."
             )
     for model in models:
         if explorer.architecture(model).has_gates:
@@ -119,8 +120,9 @@ with controls:
 if tab == "history" and plain:
     widgets.linked(case_views.influences(case, models[0], hide_link(case)), "influences")
     widgets.caption(
-        f"Measured by hiding each item from {model_label(models[0])} and asking again. This describes "
-        f"the model, not what the {explorer.wording.user} would have done. {explorer.wording.score_meaning}"
+        f"Measured by hiding each item from {model_label(models[0])} and asking again. This "
+        f"describes the model, not what the {explorer.wording.user} would have done. "
+        f"{explorer.wording.score_meaning}"
     )
 elif tab == "history":
     history(case)

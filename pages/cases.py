@@ -1,5 +1,7 @@
 """Which cases are worth opening?"""
 
+from typing import Any
+
 import streamlit as st
 
 from canviz.analysis.selection import PRESETS
@@ -26,12 +28,7 @@ opening = st.container()
 offered = [preset for preset in PRESETS if len(models) > 1 or preset != "Models disagree most"]
 preset = widgets.switch("Preset", "list", {name: name for name in offered})
 with st.container(horizontal=True):
-    search = st.text_input(
-        "Search",
-        key="search",
-        bind="query-params",
-        placeholder="A user's id, or an item's id, name or category",
-    )
+    search = widgets.text_box("Search", "search", "A user's id, or an item's id, name or category")
     where = viewer.where()
 
 table = explorer.cases(preset, search, where, *models)
@@ -52,7 +49,7 @@ scores = {
     )
     for model in models
 }
-columns = {
+columns: dict[str, Any] = {
     "case": st.column_config.NumberColumn("Case", format="%d"),
     "user": wording.user.capitalize(),
     "name": st.column_config.TextColumn("Candidate", width=250),

@@ -14,7 +14,7 @@ wording = explorer.wording
 st.title("Compare", anchor=False)
 if len(models) == 1:
     widgets.answer("This run has one model, so there is nothing to compare it with.")
-    metrics_table(explorer, cost=True)
+    metrics_table(explorer, sizes=True)
     st.stop()
 
 comparison = explorer.compare(*models)
@@ -53,5 +53,5 @@ with right:
     widgets.chart(comparison.calibration_figure(), "calibration")
 
 widgets.section("Every model")
-metrics_table(explorer, cost=True)
+metrics_table(explorer, sizes=True)
 widgets.caption(f"{wording.score_meaning} {explorer.coverage()}")

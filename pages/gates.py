@@ -41,7 +41,8 @@ with widgets.progress() as progress:
         widgets.caption(
             "Each column is one gate: shading shows where its values fall, and the mark is their "
             f"mean. Shares are over all {count(int(gates.health.cases), 'case')}, and shading over "
-            f"{int(gates.profile.cases):,}; padding never counts. Click a gate for its items, cases and cost."
+            f"{int(gates.profile.cases):,}; padding never counts. Click a gate for its items, "
+            "cases and cost."
         )
     elif section == "gradients":
         left, right = st.columns(2)
@@ -51,8 +52,9 @@ with widgets.progress() as progress:
             arriving = table.assign(gradient=gates.profile.gradient[table.index])
             widgets.chart(charts.gradients(arriving), "gradients", choose_gate)
         widgets.caption(
-            "A gate on the dashed line is always shut or open, and only one in a corner is stuck. The "
-            "gradient is the root mean square, over cases, of the loss's slope at the gate's bias."
+            "A gate on the dashed line is always shut or open, and only one in a corner is "
+            "stuck. The gradient is the root mean square, over cases, of the loss's slope at "
+            "the gate's bias."
         )
     elif section == "cost":
         gate_detail.freeze_table(gates.freeze(), "All gates")

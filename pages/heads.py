@@ -22,11 +22,12 @@ widgets.answer(heads.verdict())
 widgets.chart(heads.figure(), "effects")
 widgets.caption(
     "How much wider a head's gates open when a behaviour relates to the candidate in that way, "
-    f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. To earn a name, "
-    f"a head must stand out from the others by over {MIN_CONTRAST}, by more than in any of "
-    f"{REINITIALISATIONS} re-initialised networks ({study.reinitialised_bar:.2f}), and by more than in 95% of "
-    f"{REGROUPINGS} random regroupings of its dimensions ({study.regrouped_bar:.2f}). Heads share one "
-    "attention, and each behaviour type has heads of its own."
+    f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. To "
+    f"earn a name, a head must stand out from the others by over {MIN_CONTRAST}, by more than "
+    f"in any of {REINITIALISATIONS} re-initialised networks ({study.reinitialised_bar:.2f}), "
+    f"and by more than in 95% of {REGROUPINGS} random regroupings of its dimensions "
+    f"({study.regrouped_bar:.2f}). Heads share one attention, and each behaviour type has heads "
+    "of its own."
 )
 
 widgets.section(
@@ -64,6 +65,7 @@ with left:
     sequence = head // study.mean.shape[1]
     widgets.section(
         "How alike the heads are",
-        f"In “{explorer.units[sequence]}”: 1 means that two heads' gates move together, 0 that they are unrelated (linear CKA).",
+        f"In “{explorer.units[sequence]}”: 1 means that two heads' gates move together, 0 that "
+        "they are unrelated (linear CKA).",
     )
     widgets.chart(similarity_matrix(study.similarity[sequence]), "similarity")

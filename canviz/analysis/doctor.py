@@ -11,6 +11,7 @@ from canviz.analysis.gate_health import STUCK, GateHealth
 from canviz.analysis.thresholds import Thresholds
 from canviz.analysis.vitals import Vitals
 from canviz.architecture import Architecture
+from canviz.arrays import Array
 from canviz.data.schema import Schema
 
 UNMOVED = 0.02  # a gate this near its initial value, in mean and spread, never left it
@@ -42,7 +43,7 @@ def gate_findings(
     for sequence, states, still in zip(
         schema.sequences, health.states(thresholds), unmoved, strict=True
     ):
-        where = f" in the {sequence.name!r} unit" * (len(schema.sequences) > 1)
+        where = f" in the “{sequence.name}” unit" * (len(schema.sequences) > 1)
         stuck = np.isin(states, STUCK)
         if stuck.any():
             message = f"{stuck_phrase(states, architecture, where)}."
@@ -57,8 +58,8 @@ def gate_findings(
             yield Finding("unmoved_gates", sequence.name, False, message, remedy)
 
 
-def stuck_phrase(states: Any, architecture: Architecture, where: str = "") -> str:
-    """ "11 of 64 gates are stuck shut, 9 of them in head 3"."""
+def stuck_phrase(states: Array, architecture: Architecture, where: str = "") -> str:
+    """For example: 11 of 64 gates are stuck shut, 9 of them in head 3."""
     shut, opened = (int((states == state).sum()) for state in STUCK)
     total = shut + opened
     how = f" ({shut} shut, {opened} open)" if shut and opened else " shut" if shut else " open"
@@ -78,7 +79,7 @@ def attention_findings(
     ):
         if count and total / count > thresholds.collapsed:
             message = (
-                f"Attention has collapsed in the {sequence.name!r} unit: on average one behaviour "
+                f"Attention has collapsed in the “{sequence.name}” unit: on average one behaviour "
                 f"takes {total / count:.0%} of it."
             )
             remedy = _slower(recipe, "attention_rate", 4)
@@ -92,13 +93,15 @@ def dead_unit_findings(
     recipe: Mapping[str, Any],
     thresholds: Thresholds,
 ) -> Iterator[Finding]:
-    layers = [(None, "the tower", "learning_rate", vitals.tower_active)]
+    layers: list[tuple[str | None, str, str, Array]] = [
+        (None, "the tower", "learning_rate", vitals.tower_active)
+    ]
     for sequence, active in zip(schema.sequences, vitals.unit_active, strict=True):
         attention, gates = np.split(active, [architecture.hidden])
         if active.any():  # else no case had this sequence
             name = sequence.name
-            layers.append((name, f"the {name!r} attention net", "attention_rate", attention))
-            layers.append((name, f"the {name!r} gate net", "gate_rate", gates))
+            layers.append((name, f"the “{name}” attention net", "attention_rate", attention))
+            layers.append((name, f"the “{name}” gate net", "gate_rate", gates))
     for unit, layer, rate, active in layers:
         if len(active) and (~active).mean() > thresholds.dead:
             message = (

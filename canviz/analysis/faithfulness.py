@@ -83,12 +83,17 @@ class Faithfulness(Summary):
 
     @property
     def least_faithful(self) -> Array:
-        return pd.unique(self.case[np.argsort(self.correlation)])[:EXAMPLES]
+        return np.asarray(pd.unique(self.case[np.argsort(self.correlation)])[:EXAMPLES])
+
+
+def _ranks(values: Array) -> Array:
+    ordered = np.sort(values)
+    return np.asarray(np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right"))
 
 
 def _spearman(first: Array, second: Array) -> float:
     """0 where either is constant."""
-    ranks = pd.DataFrame({"first": first, "second": second}).rank().to_numpy()
+    ranks = np.column_stack([_ranks(first), _ranks(second)])
     ranks = ranks - ranks.mean(0)
     scale = np.sqrt(np.square(ranks).sum(0).prod())
     return float(ranks.prod(1).sum() / scale) if scale else 0.0

@@ -64,9 +64,12 @@ class HeadStudy(Summary):
             (batch, _sides(finder, batch))
             for _, batch in data.batches(at_most(data, rows, CONTROL_CASES))
         ]
-        strongest = []
+        strongest, spread = [], _plain_effects(model, control)[1]
         for seed in range(REINITIALISATIONS if architecture.heads > 1 else 0):
-            random = _plain_effects(model.shuffled(seed, only_gates=True), control)
+            random, own_spread = _plain_effects(model.shuffled(seed, only_gates=True), control)
+            # Training makes gates swing further whatever it learns, so the control is scaled to
+            # match.
+            random = random * ratio(spread, own_spread)
             strongest.append(_strongest(np.where(np.isnan(effect), np.nan, random)))
             progress("Testing heads against re-initialised ones", (seed + 1) / REINITIALISATIONS)
         similarity, redundancy = zip(
@@ -172,15 +175,23 @@ def _by_head(values: Array, heads: int) -> Array:
     return np.asarray(values.reshape(*values.shape[:-1], heads, values.shape[-1] // heads).mean(-1))
 
 
-def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> Array:
-    heads, sums, counts = model.architecture.heads, [], []
-    for batch, sides in batches:
-        gates = [t.gate for t in model.trace(batch).sequences if t.gate is not None]
-        pairs = zip(sides, gates, strict=True)
-        sums.append([np.einsum("rp,ph->rh", side, _by_head(gate, heads)) for side, gate in pairs])
-        counts.append([side.sum(1, keepdims=True) for side in sides])
-    means = ratio(np.sum(sums, 0), np.sum(counts, 0))
-    return np.asarray(np.subtract(*np.split(means, 2, axis=1)))
+def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> tuple[Array, Array]:
+    """Effects, and per sequence how much the heads' mean gates vary at all."""
+    heads, effects, spreads = model.architecture.heads, [], []
+    gates = [
+        [
+            _by_head(trace.gate, heads)
+            for trace in model.trace(batch).sequences
+            if trace.gate is not None
+        ]
+        for batch, _ in batches
+    ]
+    for number, parts in enumerate(zip(*gates, strict=True)):
+        gate, side = np.vstack(parts), np.hstack([sides[number] for _, sides in batches])
+        means = ratio(np.einsum("rp,ph->rh", side, gate), side.sum(1, keepdims=True))
+        effects.append(np.subtract(*np.split(means, 2)))
+        spreads.append(np.sqrt(gate.var(0).mean()) if len(gate) else 0.0)
+    return np.array(effects), np.reshape(spreads, (-1, 1, 1))
 
 
 def _strongest(effect: Array) -> float:

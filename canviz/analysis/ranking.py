@@ -45,7 +45,7 @@ class Catalogue:
     def popularity(self) -> Array:
         """The most recent measure that the run has."""
         items = self.data.items
-        return items["sampling_share" if "sampling_share" in items else "popularity"].to_numpy()
+        return np.asarray(items["sampling_share" if "sampling_share" in items else "popularity"])
 
     @cached_property
     def prior(self) -> Array:

@@ -48,7 +48,7 @@ def preset_cases(preset: str, cases: Cases, first: Array, second: Array) -> Arra
         case "Short history":
             return everything[(length > 0) & (length < SHORT)]
         case "Empty history":
-            return everything[length == 0]
+            return np.asarray(everything[length == 0])
     return everything
 
 

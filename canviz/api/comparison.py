@@ -31,9 +31,10 @@ class Comparison:
     def difference(self) -> Difference:
         cases, logits = self.space.data.cases, self.space.run.logits
         columns = cases.label, cases.user_code, logits[self.first], logits[self.second]
+        label, user, first, second = (column[cases.measured] for column in columns)
         return self.space.results.get(
             (Difference, self.first, self.second),
-            lambda: paired_difference(*(column[cases.measured] for column in columns)),
+            lambda: paired_difference(label, user, first, second),
         )
 
     def verdict(self) -> str:

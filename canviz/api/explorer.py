@@ -159,7 +159,7 @@ class Explorer(Workspace):
         return checkup.check(self, models, make_thresholds(thresholds), progress)
 
     def hit_rates(self, model: str | None = None, progress: Progress = silent) -> dict[str, float]:
-        """How often a chosen item is in the top ten: by the model, its raw score, and popularity."""
+        """How often a chosen item is in the top ten: by model, raw score and popularity."""
         name = self.pair(model)[0]
         return self.results.get(
             ("hit rates", name), lambda: self.catalogue.hit_rates(self.run.model(name), progress)

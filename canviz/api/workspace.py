@@ -74,7 +74,7 @@ class Workspace:
 
     @cached_property
     def item_names(self) -> Array:
-        return self.data.items["name"].to_numpy()
+        return np.asarray(self.data.items["name"])
 
     def summary(
         self, kind: type[S], model: str, where: str | None = None, progress: Progress = silent

@@ -1,4 +1,4 @@
-"""A behaviour by dimension strip as one small image, which a browser draws far faster than a chart."""
+"""A behaviour by dimension strip as one small image, which draws far faster than a chart."""
 
 import base64
 import io

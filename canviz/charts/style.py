@@ -1,6 +1,7 @@
-"""Colours and layout that every figure shares. Colours are Okabe and Ito's, safe for colour blindness."""
+"""What every figure shares. The colours follow Okabe and Ito, to suit colour-blind readers."""
 
 import html
+from collections.abc import Mapping
 from itertools import cycle
 from typing import Any
 
@@ -24,11 +25,11 @@ _KIND_COLOURS = {"can": "#2B83C6", "din": "#E69F00", "pool": NEUTRAL}
 _OTHER_COLOURS = ("#CC79A7", "#56B4E9", "#8C6BB1", "#A6761D", "#44AA99", "#999933", "#882255")
 
 
-def model_colours(kinds: dict[str, str]) -> dict[str, str]:
+def model_colours(kinds: Mapping[str, str]) -> dict[str, str]:
     """A kind's own colour goes to the model named after it, or else to its first."""
     free, others, colours = dict(_KIND_COLOURS), cycle(_OTHER_COLOURS), {}
     for name in sorted(kinds, key=lambda name: name != kinds[name]):
-        colours[name] = free.pop(kinds[name], None) or next(others)
+        colours[name] = free.pop(kinds[name], "") or next(others)
     return colours
 
 
@@ -38,7 +39,7 @@ def literal(text: object) -> str:
 
 
 def labelled(labels: list[str], **more: Any) -> dict[str, Any]:
-    """An axis of positions with text ticks: on a category axis, names merge and "007" turns to 7."""
+    """Positions with text ticks: on a category axis, names merge and "007" turns to 7."""
     ticks = {"tickvals": list(range(len(labels))), "ticktext": [literal(t) for t in labels]}
     return ticks | {"showgrid": False, "zeroline": False} | more
 

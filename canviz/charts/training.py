@@ -35,7 +35,7 @@ def curves(
 def saturation_map(
     records: pd.DataFrame, died: pd.Series, groups: list[str], best_step: int
 ) -> go.Figure:
-    """Gate by step: the share open minus the share shut, with a mark where a gate stuck for good."""
+    """Gate by step: the share open minus the share shut, marked where a gate stuck for good."""
     lean = np.stack(records["gate_open"].tolist()) - np.stack(records["gate_shut"].tolist())
     size = lean.shape[1] // len(groups)
     cells = go.Heatmap(

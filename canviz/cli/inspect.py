@@ -56,7 +56,7 @@ def explain(
 ) -> None:
     """Why these cases got their scores."""
     explorer = canviz.open(run)
-    cases = [explorer.case(number) for number in case]
+    cases, model = [explorer.case(number) for number in case], explorer.pair(model)[0]
     if as_json:
         say_json([one.explain(model) for one in cases])
         return

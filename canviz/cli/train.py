@@ -38,7 +38,6 @@ def train(
     """Train models on your data, and write a run."""
     from canviz.ingest.options import Inputs, parse_column_flags
     from canviz.runs.manifest import Source
-    from canviz.training.pipeline import train_run
     from canviz.training.recipe import load_recipe
     from canviz.training.watcher import Watcher
 
@@ -52,6 +51,8 @@ def train(
         device=device,
         read=read | {"columns": columns, "sample_users": sample_users},
     )
+    from canviz.training.pipeline import train_run  # after the checks, as torch is slow to load
+
     with progress_bar() as show:
 
         class Printer(Watcher):

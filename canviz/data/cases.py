@@ -35,19 +35,19 @@ class Cases:
 
     @cached_property
     def item(self) -> Array:
-        return self.table["item"].to_numpy()
+        return np.asarray(self.table["item"])
 
     @cached_property
     def label(self) -> Array:
-        return self.table["label"].to_numpy()
+        return np.asarray(self.table["label"])
 
     @cached_property
     def time(self) -> Array:
-        return self.table["time"].to_numpy()
+        return np.asarray(self.table["time"])
 
     @cached_property
     def user_code(self) -> Array:
-        return pd.factorize(self.table["user"])[0]
+        return np.asarray(pd.factorize(self.table["user"])[0])
 
     @cached_property
     def history_length(self) -> Array:

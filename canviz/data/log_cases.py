@@ -100,7 +100,9 @@ class _CaseBuilder:
         self.targets = self._targets()
         self.boundaries = split_times(log.time[self.targets], options)
         self.sampler = NegativeSampler(
-            *(column[self.targets] for column in (log.user, log.item, log.time)),
+            log.user[self.targets],
+            log.item[self.targets],
+            log.time[self.targets],
             training_ends=self.boundaries[0],
         )
         self._index_histories()

@@ -14,19 +14,19 @@ Limit = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 class DataOptions(Frozen):
     history: Limit | dict[str, Limit] = DEFAULT_HISTORY
     targets: tuple[str, ...] = ()
-    validation_share: float = Field(0.1, gt=0, lt=1)
-    test_share: float = Field(0.1, gt=0, lt=1)
-    negatives: int = Field(1, ge=1, le=100)
-    random_negative_share: float = Field(0.0, ge=0, le=1)
-    negatives_kept: float = Field(1.0, gt=0, le=1)
+    validation_share: float = Field(default=0.1, gt=0, lt=1)
+    test_share: float = Field(default=0.1, gt=0, lt=1)
+    negatives: int = Field(default=1, ge=1, le=100)
+    random_negative_share: float = Field(default=0.0, ge=0, le=1)
+    negatives_kept: float = Field(default=1.0, gt=0, le=1)
     drop_repeats: bool = False
     user_id: bool = True
-    min_count: int = Field(3, ge=1)
-    max_vocabulary: int = Field(200_000, ge=1)
-    max_train_cases: int = Field(1_000_000, ge=100)
-    max_validation_cases: int = Field(30_000, ge=100)
-    max_test_cases: int = Field(100_000, ge=100)
-    cut_examples: int = Field(0, ge=0)
+    min_count: int = Field(default=3, ge=1)
+    max_vocabulary: int = Field(default=200_000, ge=1)
+    max_train_cases: int = Field(default=1_000_000, ge=100)
+    max_validation_cases: int = Field(default=30_000, ge=100)
+    max_test_cases: int = Field(default=100_000, ge=100)
+    cut_examples: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _leave_training_data(self) -> Self:

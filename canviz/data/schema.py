@@ -16,7 +16,7 @@ Kind = Literal["category", "tags", "number"]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Field(Frozen):

@@ -57,7 +57,7 @@ class Entities:
 
     def add_names(self, names: pd.Series, key: Array) -> None:
         found = first_seen(names, key, len(self.ids))
-        found = found.str.normalize("NFC").str.split().str.join(" ").astype("str")
+        found = found.str.normalize("NFC").str.replace("[\\s\u00a0]+", " ", regex=True)
         self.names = found if self.names is None else self.names.fillna(found)
 
     @property

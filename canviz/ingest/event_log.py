@@ -14,7 +14,7 @@ from canviz.ingest.options import Columns
 from canviz.ingest.roles import MAX_BEHAVIOUR_TYPES, field_columns
 from canviz.ingest.rows import read_keys, require_two_classes
 from canviz.tables.table import Table
-from canviz.tables.values import categories
+from canviz.tables.values import categories, keywords
 
 
 def read_log(
@@ -76,10 +76,13 @@ def _behaviours(table: Table, roles: Columns) -> tuple[Array, list[str]]:
     if "behaviour" not in roles:
         return np.zeros(len(table.rows), np.int8), ["click" if "label" in roles else "history"]
     column = roles["behaviour"][0]
-    types = categories(table.rows[column].str.lower())
+    codes, written = pd.factorize(table.rows[column])
+    types = categories(keywords(pd.Series(written, dtype="str"))).take(codes)
     if len(types.categories) > MAX_BEHAVIOUR_TYPES:
         raise InputError(
             f"Column {column!r} has {len(types.categories):,} behaviour types; the limit is "
             f"{MAX_BEHAVIOUR_TYPES}. Merge some, or pass --column ignore={column}."
         )
+    counts = (f"{name} {count:,}" for name, count in types.value_counts().items())
+    table.account.columns[column] = f"behaviour ({', '.join(counts)})"
     return types.codes, types.categories.tolist()

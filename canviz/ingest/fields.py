@@ -147,7 +147,11 @@ def _present_texts(cells: pd.Series) -> pd.Series:
 def _is_measurement(cells: pd.Series) -> bool:
     texts = _present_texts(cells)
     numeric = np.isfinite(numbers(texts, "point")).sum() > 0.9 * len(texts)
-    return bool(numeric) and not CODE.search(header_key(str(cells.name)))
+    return bool(numeric) and (_has_fractions(texts) or not CODE.search(header_key(str(cells.name))))
+
+
+def _has_fractions(texts: pd.Series) -> bool:
+    return bool(texts.str.contains(r"[.,]\d*[1-9]").any())
 
 
 def _kind(table: Table, roles: Columns, cells: pd.Series) -> Kind:
@@ -165,8 +169,8 @@ def _kind(table: Table, roles: Columns, cells: pd.Series) -> Kind:
         return "category"
     if texts.str.match(r"0\d").any():
         return "category"
-    fractions = texts.str.contains(r"[.,]\d*[1-9]").any()
-    return "number" if fractions or AMOUNT.search(key) or _counts_up(texts) else "category"
+    measures = _has_fractions(texts) or AMOUNT.search(key) or _counts_up(texts)
+    return "number" if measures else "category"
 
 
 def _counts_up(texts: pd.Series) -> bool:

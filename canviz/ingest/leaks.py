@@ -41,7 +41,7 @@ def refuse_length_leak(cases: Cases, file: str) -> None:
     area = auc(cases.label, cases.history_length)
     if max(area, 1 - area) > GIVEAWAY_AUC:
         raise InputError(
-            f"{file}: the length of the history gives away the label (AUC {max(area, 1 - area):.2f} "
-            "by itself), so any result would be inflated. Build each history from the events "
-            "strictly before its row, in the same way for both labels."
+            f"{file}: the length of the history gives away the label (AUC "
+            f"{max(area, 1 - area):.2f} by itself), so any result would be inflated. Build each "
+            "history from the events strictly before its row, in the same way for both labels."
         )

@@ -30,7 +30,7 @@ class ReadOptions(Frozen):
     date_order: Literal["day-first", "month-first"] | None = None
     decimal: Literal["point", "comma"] | None = None
     history_order: Literal["oldest-first", "newest-first"] = "oldest-first"
-    sample_users: float = Field(1.0, gt=0, le=1)
+    sample_users: float = Field(default=1.0, gt=0, le=1)
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -15,7 +15,7 @@ from canviz.data.schema import Kind, Sequence, Side
 from canviz.data.splits import Splits, build_datasets, limit_parts, split_times
 from canviz.errors import InputError
 from canviz.ingest.attributes import Entities, SideTable
-from canviz.ingest.fields import FieldPlanner, Placed, parse_field
+from canviz.ingest.fields import FieldPlanner, parse_field
 from canviz.ingest.histories import HistoryColumn, as_events, read_histories, use_lists_beside
 from canviz.ingest.leaks import candidate_leak, refuse_length_leak
 from canviz.ingest.options import Columns, ReadOptions
@@ -72,6 +72,8 @@ def prepared_to_splits(
         pd.DataFrame(columns, index=pd.RangeIndex(len(item))),
         *as_events(histories, ids),
     )
+    if not cases.history_length.any():
+        raise InputError(f"{table.account.file}: {histories[0].column!r} is empty in every row.")
     names = _sequence_names(histories, table)
     limits = options.limits(names)
     leaks = (candidate_leak(cases.take(rows).cut_to(limits)) for rows in (order, parts[2]))

@@ -11,7 +11,7 @@ from canviz.ingest.headers import HISTORY, HISTORY_SIZE, ROLE_HEADERS, header_ke
 from canviz.ingest.options import FIELD_ROLES, Columns
 from canviz.tables.table import LIST_SEPARATOR, Table
 from canviz.tables.times import is_time_of_day, parse_times
-from canviz.tables.values import labels, numbers, split_lists
+from canviz.tables.values import keywords, labels, numbers, split_lists
 
 MAX_BEHAVIOUR_TYPES = 8
 SAMPLE_ROWS = 20_000
@@ -154,7 +154,7 @@ def _quoted(column: str) -> str:
 
 def _fits(column: pd.Series, role: str, level: int) -> bool:
     if role == "behaviour":
-        return column.str.lower().nunique() <= MAX_BEHAVIOUR_TYPES
+        return 0 < len(set(keywords(column.drop_duplicates().dropna()))) <= MAX_BEHAVIOUR_TYPES
     return level == 0 or role != "label" or _is_binary(column)
 
 

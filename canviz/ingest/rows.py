@@ -40,6 +40,8 @@ def read_keys(table: Table, roles: Columns, options: ReadOptions) -> Keys:
         use = "left out, as told" if role == "ignore" else role
         table.account.columns |= dict.fromkeys(columns, use)
     rows = table.rows
+    if rows.empty:
+        raise _no_rows(table)
     user, item = (identifiers(rows[roles[role][0]]) for role in ("user", "item"))
     problems = {"with no user": user.isna(), "with no item": item.isna()}
     times = read_times(table, roles, options)
@@ -59,13 +61,18 @@ def read_keys(table: Table, roles: Columns, options: ReadOptions) -> Keys:
         table.account.skip(reason, rows.index.to_numpy()[mask & keep])
         keep &= ~mask
     if not keep.any():
-        raise InputError("No usable rows. " + "\n".join(table.account.describe()))
+        raise _no_rows(table)
     if not keep.all():
         table.rows = rows[keep]
         user, item = (ids[keep].remove_unused_categories() for ids in (user, item))
     return Keys(
         user, item, times.seconds[keep], times.clock, None if label is None else label[keep]
     )
+
+
+def _no_rows(table: Table) -> InputError:
+    reasons = ", ".join(f"{s.rows:,} {reason}" for reason, s in table.account.skipped.items())
+    return InputError(f"{table.account.file} has no usable rows: {reasons}.")
 
 
 def _read_labels(table: Table, roles: Columns) -> tuple[Array, Array]:

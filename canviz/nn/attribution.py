@@ -12,7 +12,8 @@ BEHAVIOURS_PER_PASS = 12_000
 
 
 def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
-    # Late, as Captum imports matplotlib. Its layer methods are avoided: they hook the shared module.
+    # Late, as Captum imports matplotlib. Its layer methods are avoided: they hook the shared
+    # module.
     from captum.attr import IntegratedGradients
 
     embedded = ranker.embed(case)

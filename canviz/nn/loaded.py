@@ -159,7 +159,7 @@ class LoadedRanker:
     @torch.inference_mode()
     def tower_activity(self, pooled: Pooled) -> Array:
         values, active = self._tower_input(pooled, pooled.output), []
-        for layer in self.ranker.tower[:-1]:
+        for layer in list(self.ranker.tower)[:-1]:
             values = layer(values)
             if not isinstance(layer, torch.nn.Linear):
                 active.append((values != 0).any(0))

@@ -13,7 +13,7 @@ from canviz.report import wording
 
 def emphasise(text: str) -> Markup:
     """Set quoted names in bold."""
-    return Markup(re.sub("“([^“”]*)”", r"<b>\1</b>", str(escape(text))))  # noqa: S704
+    return Markup(re.sub("“([^“”]*)”", r"<b>\1</b>", str(escape(text))))
 
 
 _ENVIRONMENT = Environment(
@@ -33,16 +33,16 @@ _ENVIRONMENT.filters |= {
 
 
 def render(template: str, **values: Any) -> Markup:
-    return Markup(_ENVIRONMENT.get_template(f"{template}.html").render(values))  # noqa: S704
+    return Markup(_ENVIRONMENT.get_template(f"{template}.html").render(values))
 
 
 def part(macro: str, *arguments: Any, **named: Any) -> Markup:
     """One of the small pieces in parts.html."""
-    return Markup(
-        getattr(_ENVIRONMENT.get_template("parts.html").module, macro)(*arguments, **named)
-    )  # noqa: S704
+    parts = _ENVIRONMENT.get_template("parts.html").module
+    html: Markup = getattr(parts, macro)(*arguments, **named)
+    return html
 
 
 @cache
 def stylesheet() -> Markup:
-    return Markup((files("canviz.report") / "templates" / "style.css").read_text("utf-8"))  # noqa: S704
+    return Markup((files("canviz.report") / "templates" / "style.css").read_text("utf-8"))

@@ -26,8 +26,8 @@ def quality(areas: dict[str, float], cases: int, wording: Wording) -> str:
     if len(areas) == 1:
         subject = f"{model_label(best)}'s AUC"
     return (
-        f"{subject}{':' if len(areas) > 1 else ' is'} {areas[best]:.3f} on {cases:,} held-out cases. "
-        f"That is, it scores an item that was {wording.action} above one that was not "
+        f"{subject}{':' if len(areas) > 1 else ' is'} {areas[best]:.3f} on {cases:,} held-out "
+        f"cases. That is, it scores an item that was {wording.action} above one that was not "
         f"{areas[best]:.0%} of the time; guessing gives 50%."
     )
 
@@ -36,8 +36,9 @@ def coverage(result: dict[str, Any], wording: Wording) -> str:
     """What the metrics of `Explorer.evaluate` rest on."""
     examples, user = result["example_cases_left_out"], wording.user
     return (
-        f"Measured on {count(result['cases'], 'held-out case')} from {count(result['users'], user)}. "
-        f"GAUC leaves out {count(result['users_left_out_of_gauc'], user)} with only one outcome. "
+        f"Measured on {count(result['cases'], 'held-out case')} from "
+        f"{count(result['users'], user)}. GAUC leaves out "
+        f"{count(result['users_left_out_of_gauc'], user)} with only one outcome. "
         f"{result['unknown_users']:.1%} of the cases have a {user} that training never saw, and "
         f"{result['unknown_items']:.1%} an item outside the vocabulary."
     ) + f" {count(examples, 'added example')} with short histories count in no metric." * bool(

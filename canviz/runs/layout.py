@@ -5,7 +5,7 @@ import pandas as pd
 
 from canviz.data.batch import Dataset
 from canviz.data.cases import Cases, Events
-from canviz.data.schema import Schema
+from canviz.data.schema import RESERVED_CODES, Schema
 from canviz.data.vocabulary import Vocabulary
 
 TABLES = ("cases", "events", "items", "vocabulary")
@@ -57,8 +57,13 @@ def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
         for field in schema.fields
         if field.kind != "number"
     }
-    own_columns = [column for column in items if not column.startswith(_FIELD)]
     item_fields = _fields(items).assign(item=items["id"])
+    for field in schema.fields:
+        if field.name not in (item_fields if field.side == "item" else cases.fields):
+            raise ValueError(f"they have no field {field.name!r}")
+        if field.name in known and len(known[field.name]) + RESERVED_CODES != field.size:
+            raise ValueError(f"the vocabulary of {field.name!r} has another size")
+    own_columns = [column for column in items if not column.startswith(_FIELD)]
     return Dataset(schema, Vocabulary(known), items[own_columns], item_fields, cases)
 
 

@@ -19,7 +19,9 @@ def parquet_bytes(table: pd.DataFrame) -> bytes:
     texts = dict.fromkeys(table.select_dtypes(["category", "object"]), "str")
     lists = [name for name in texts if table[name].map(pd.api.types.is_list_like).any()]
     kinds = {name: kind for name, kind in texts.items() if name not in lists}
-    return table.astype(kinds).to_parquet(index=False, compression="zstd", compression_level=9)
+    return bytes(
+        table.astype(kinds).to_parquet(index=False, compression="zstd", compression_level=9)
+    )
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:

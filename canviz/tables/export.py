@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-_FORMULA = r"[\s]*[=+\-@＝＋－＠]|[\t\r]"  # noqa: RUF001
+_FORMULA = r"[\s]*[=+\-@＝＋－＠]|[\t\r]"
 _PLAIN_NUMBER = r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?"
 
 
@@ -13,7 +13,7 @@ def safe_csv(frame: pd.DataFrame) -> bytes:
     for name in texts:
         safe[name] = _disarm(frame[name].astype("str"))
     header = _disarm(pd.Series(frame.columns, dtype="str")).tolist()
-    return safe.to_csv(index=False, header=header, lineterminator="\r\n").encode()
+    return bytes(safe.to_csv(index=False, header=header, lineterminator="\r\n").encode())
 
 
 def _disarm(texts: pd.Series) -> pd.Series:

@@ -115,7 +115,8 @@ def _read_source(
         first = next(blocks, "")
         if re.match(r"\s*(\[\s*\{|\{\s*\n)", first):
             raise InputError("is one JSON document. Save it as JSON Lines, one object a line.")
-        read = read_json_lines if re.match(r"\s*\{", first) else read_delimited
+        objects = re.match(r'(?:.*\n){0,3}?\s*\{\s*"', first)
+        read = read_json_lines if objects else read_delimited
         yield from read(chain([first], blocks), account)
 
 

@@ -68,7 +68,7 @@ def text_blocks(source: Source, encoding: str | None) -> Iterator[str]:
                 if len(rest) == MAX_LINE_BYTES:
                     raise InputError(f"has a line of over {MAX_LINE_BYTES // 2**20} MB, the limit.")
                 if "\0" in block:
-                    raise InputError("is not a table in a format that canviz reads.")
+                    raise InputError("holds NUL bytes: it is damaged, or not a table of text.")
                 unpacked += len(block) + len(rest)
                 check_unpacked(source.size, unpacked)
                 yield (block + rest).replace("\ufeff", "")

@@ -60,7 +60,9 @@ def wild(times: Times) -> Array:
 
 
 def _seconds(moments: pd.Series) -> Array:
-    return (moments.dt.as_unit("us") - pd.Timestamp(0)).to_numpy() / np.timedelta64(1, "s")
+    return np.asarray(
+        (moments.dt.as_unit("us") - pd.Timestamp(0)).to_numpy() / np.timedelta64(1, "s")
+    )
 
 
 def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:

@@ -15,9 +15,9 @@ from canviz.tables.table import LIST_SEPARATOR
 Decimal = Literal["point", "comma"]
 MISSING_WORDS = ["na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "-", "?", "nat", "<na>"]
 LIST_SEPARATORS = (LIST_SEPARATOR, "^", "|", ",", ";", " ")
-_LABELS = dict.fromkeys(["1", "true", "t", "yes", "y", "是", "click", "clicked"], 1.0)
-_LABELS |= dict.fromkeys(["0", "-1", "false", "f", "no", "n", "否"], 0.0)
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LABELS = dict.fromkeys(["true", "t", "yes", "y", "是", "click", "clicked"], 1.0)
+_LABELS |= dict.fromkeys(["false", "f", "no", "n", "否"], 0.0)
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 def by_distinct(column: pd.Series, parse: Callable[[pd.Series], Array]) -> Array:
@@ -51,7 +51,7 @@ def identifiers(column: pd.Series) -> pd.Categorical:
 
 
 def is_missing_word(texts: pd.Series) -> Array:
-    return texts.str.lower().isin(MISSING_WORDS).to_numpy()
+    return np.asarray(texts.str.lower().isin(MISSING_WORDS))
 
 
 def numbers(column: pd.Series, decimal: Decimal | None) -> Array:
@@ -59,7 +59,8 @@ def numbers(column: pd.Series, decimal: Decimal | None) -> Array:
 
     def parse(texts: pd.Series) -> Array:
         if not texts.str.fullmatch(_NUMBER).all() or decimal == "comma":
-            texts = texts.str.replace("[\\s\u00a0\u202f'’$€£¥￥%元]", "", regex=True)  # noqa: RUF001
+            texts = texts.str.replace("[\\s\u00a0\u202f'’$€£¥￥%元]", "", regex=True)
+            texts = texts.str.normalize("NFKC")
             texts = texts.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
             if (decimal or _decimal_mark(texts, str(column.name))) == "comma":
                 texts = texts.str.replace(".", "").str.replace(",", ".")
@@ -88,9 +89,19 @@ def _decimal_mark(texts: pd.Series, name: str) -> Decimal:
 
 def labels(column: pd.Series) -> Array:
     """1, 0, or NaN where a cell is neither."""
-    return by_distinct(
-        column, lambda texts: exact_ids(texts).str.lower().map(_LABELS).to_numpy(np.float64)
-    )
+
+    def parse(texts: pd.Series) -> Array:
+        number = numbers(texts.str.replace(",", "."), "point")
+        spelt = keywords(texts).map(_LABELS).to_numpy(np.float64)
+        return np.where(np.isin(number, (-1, 0, 1)), number == 1, spelt)
+
+    return by_distinct(column, parse)
+
+
+def keywords(texts: pd.Series) -> pd.Series:
+    """One spelling for words that people type: any case, width or final period."""
+    plain = texts.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
+    return plain.str.replace(r"([a-z])\.$", r"\1", regex=True)
 
 
 def split_lists(column: pd.Series) -> tuple[pd.Series, Array]:

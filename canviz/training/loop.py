@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from canviz.metrics import auc, log_loss
 from canviz.arrays import Array
 from canviz.data.batch import BEHAVIOURS_PER_PASS, Dataset
 from canviz.data.cases import chunks
 from canviz.errors import InputError
+from canviz.metrics import auc, log_loss
 from canviz.nn.ranker import Pass, Ranker
 from canviz.training.recipe import ModelRecipe
 from canviz.training.recorder import Probe, gradient_norms, parameter_group
@@ -146,7 +146,10 @@ class _Stepper:
         if self.recipe.activation == "dice" or self.ranker.units[0].fallback.device.type != "cpu":
             return batches
         # Without batch statistics the grouping is free, and a CPU is faster on what fits its cache.
-        return chunks(self.data.cases.history_length[rows], BEHAVIOURS_PER_PASS)
+        length = self.data.cases.history_length[rows]
+        return [
+            batch[part] for batch in batches for part in chunks(length[batch], BEHAVIOURS_PER_PASS)
+        ]
 
     def _tend_gates(self, result: Pass) -> Tensor | float:
         """Arrange gate rescue, and return the penalty on gate logits."""

@@ -19,17 +19,17 @@ KINDS: tuple[str, ...] = get_args(ModelKind)
 
 
 class ModelRecipe(Architecture):
-    epochs: int | None = Field(None, ge=1)  # unset: chosen from the size of the data
-    batch_size: int = Field(512, ge=2)
-    accumulation: int = Field(1, ge=1)
-    learning_rate: float = Field(1e-2, gt=0)
-    attention_rate: float = Field(0.1, ge=0)
-    gate_rate: float = Field(0.3, ge=0)
-    weight_decay: float = Field(0.0, ge=0)
+    epochs: int | None = Field(default=None, ge=1)  # unset: chosen from the size of the data
+    batch_size: int = Field(default=512, ge=2)
+    accumulation: int = Field(default=1, ge=1)
+    learning_rate: float = Field(default=1e-2, gt=0)
+    attention_rate: float = Field(default=0.1, ge=0)
+    gate_rate: float = Field(default=0.3, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
     cosine_decay: bool = True
-    patience: int = Field(4, ge=0)
-    history_dropout: float = Field(0.02, ge=0, lt=1)
-    gate_penalty: float = Field(0.0, ge=0)
+    patience: int = Field(default=4, ge=0)
+    history_dropout: float = Field(default=0.02, ge=0, lt=1)
+    gate_penalty: float = Field(default=0.0, ge=0)
     gate_rescue: bool = False
 
     @property
@@ -42,7 +42,7 @@ class Recipe(Frozen):
     credit: str = ""
     user_word: str = "user"
     action_word: str | None = None  # unset: "clicked" with labels, else "chosen"
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     device: str = "auto"
     read: ReadOptions = ReadOptions()
     data: DataOptions = DataOptions()

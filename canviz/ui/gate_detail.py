@@ -84,8 +84,9 @@ def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
 
 def trial(gates: Gates) -> None:
     widgets.caption(
-        "Soften or shift every gate of the trained model, for this view only. The tower was trained "
-        "on the gates as they are, so this shows sensitivity, not what retraining would give."
+        "Soften or shift every gate of the trained model, for this view only. The tower was "
+        "trained on the gates as they are, so this shows sensitivity, not what retraining "
+        "would give."
     )
     left, right = st.columns(2, gap="large")
     with left:

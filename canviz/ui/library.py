@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections import OrderedDict
-from functools import cache
 from pathlib import Path
 
 import canviz
@@ -12,12 +11,18 @@ from canviz.api.explorer import Explorer
 RUN_VARIABLE = "CANVIZ_RUN"
 MOST_OPEN = 8
 
+_default: list[Explorer] = []
 _opened: OrderedDict[str, Explorer] = OrderedDict()
 
 
-@cache
+def set_default(explorer: Explorer) -> None:
+    _default[:] = [explorer]
+
+
 def default_run() -> Explorer:
-    return canviz.open(os.environ.get(RUN_VARIABLE))
+    if not _default:
+        set_default(canviz.open(os.environ.get(RUN_VARIABLE)))
+    return _default[0]
 
 
 def open_run(folder: Path) -> str:

@@ -1,6 +1,5 @@
 """Start the app's server."""
 
-import os
 import socket
 import threading
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from streamlit.web import cli
 
+import canviz
 from canviz.errors import InputError
 from canviz.locations import APP_FOLDER
 from canviz.ui import access, library
@@ -17,9 +17,7 @@ FIRST_PORT = 8501
 
 
 def run_server(run: Path | None, host: str, port: int | None, browser: bool) -> None:
-    if run:
-        os.environ[library.RUN_VARIABLE] = str(run)
-    library.default_run()  # so that a bad run is reported here, in one line
+    library.set_default(canviz.open(run))
     port = _free_port(host, port)
     everywhere = host in ("0.0.0.0", "::")  # noqa: S104
     local = "127.0.0.1" if everywhere else host

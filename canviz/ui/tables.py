@@ -7,18 +7,17 @@ from canviz.report.html import part
 from canviz.report.wording import fixed, model_label
 
 
-def metrics_table(explorer: Explorer, cost: bool = False) -> None:
+def metrics_table(explorer: Explorer, sizes: bool = False) -> None:
     """Every model, the highest AUC first."""
     table = explorer.metrics().sort_values("auc", ascending=False)
-    header = ["Model", "What it is", "AUC", "GAUC", "Log loss", "Parameters", "Training time"]
+    header = ["Model", "What it is", "AUC", "GAUC", "Log loss", "Parameters"]
     rows = [
         [
             model_label(str(name)),
             explorer.architecture(str(name)).description,
             *(fixed(row[metric], 4) for metric in ("auc", "gauc", "log_loss")),
             f"{row['parameters']:,.0f}",
-            f"{row['training_seconds']:,.0f} s",
-        ][: None if cost else 5]
+        ][: None if sizes else 5]
         for name, row in table.iterrows()
     ]
     colours = [explorer.colours[name] for name in table.index]

@@ -5,6 +5,7 @@ import tempfile
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -103,10 +104,10 @@ def _nearby_files() -> list[str]:
 
 def _reading_options() -> dict[str, str | None]:
     with st.container(horizontal=True):
-        unset = {"index": None, "placeholder": "Work it out"}
+        unset: dict[str, Any] = {"index": None, "placeholder": "Work it out"}
         return {
-            "date_order": st.selectbox("Date order", ("day-first", "month-first"), **unset),  # type: ignore[call-overload]
-            "decimal": st.selectbox("Decimal mark", ("point", "comma"), **unset),  # type: ignore[call-overload]
+            "date_order": st.selectbox("Date order", ("day-first", "month-first"), **unset),
+            "decimal": st.selectbox("Decimal mark", ("point", "comma"), **unset),
             "encoding": st.text_input("Encoding", placeholder="Work it out") or None,
         }
 
@@ -148,12 +149,12 @@ def _role_boxes(table: Table, guessed: Columns, roles: tuple[str, ...], key: str
     with st.container(horizontal=True):
         for role in roles:
             label, default = role.replace("_", " ").capitalize(), guessed.get(role, [])
-            same = {"key": f"{role} in {key}", "placeholder": "None", "width": 185}
+            same: dict[str, Any] = {"key": f"{role} in {key}", "placeholder": "None", "width": 185}
             if role in _SEVERAL:
-                chosen[role] = st.multiselect(label, names, default, **same)  # type: ignore[arg-type]
+                chosen[role] = st.multiselect(label, names, default, **same)
             else:
                 index = names.index(default[0]) + 1 if default else 0
-                pick = st.selectbox(label, [None, *names], index, lambda n: n or "(none)", **same)  # type: ignore[call-overload]
+                pick = st.selectbox(label, [None, *names], index, lambda n: n or "(none)", **same)
                 chosen[role] = [pick] if pick else []
     return {role: columns for role, columns in chosen.items() if columns}
 

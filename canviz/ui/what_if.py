@@ -1,6 +1,8 @@
 """The Case page's controls for changing a case, and what they lead to."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import streamlit as st
@@ -56,13 +58,14 @@ def editors(explorer: Explorer, case: Case) -> None:
     )
     swap, add, field = st.columns(3)
     with swap:
-        if (item := _item_picker(explorer, "Swap the candidate for", "swap")) is not None:
-            _apply(case, replace(case.edits, candidate=item), "swap")
+        swapped = _applying(case, "swap", lambda item: replace(case.edits, candidate=item))
+        _item_picker(explorer, "Swap the candidate for", "swap", on_change=swapped)
     with add:
-        item = _item_picker(explorer, "Add a behaviour", "addition")
-        unit = st.selectbox("As", explorer.units) if len(explorer.units) > 1 else explorer.units[0]
-        if st.button("Add", disabled=item is None) and item is not None:
-            _apply(case, replace(case.edits, add=(*case.edits.add, (unit, item))), "addition")
+        unit = explorer.units[0]
+        added = _applying(case, "addition", lambda item: replace(case.edits, add=(*case.edits.add, (unit, item))))
+        if len(explorer.units) > 1:
+            unit = st.selectbox("Add a behaviour of type", explorer.units)
+        _item_picker(explorer, "Add this item", "addition", on_change=added)
     with field:
         _field_editor(explorer, case)
 
@@ -89,8 +92,8 @@ def counterfactual(explorer: Explorer, case: Case, model: str) -> None:
     widgets.section(
         "What would it take?",
         f"Look for a few past items without which {model_label(model)} ranks the candidate outside "
-        f"the top ten, or below a rival. The search is greedy and stops at {MOST_ITEMS} items, so a "
-        "smaller set may exist.",
+        f"the top ten, or below a rival. The search is greedy and stops at {MOST_ITEMS} items, "
+        "so a smaller set may exist.",
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rival = _item_picker(explorer, "Rival (optional)", "rival", width=320)
@@ -118,7 +121,7 @@ def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
         whole = known > POOL and widgets.switch("Among", "pool", pools) == "all"
     explanation = f"Ordered by {explorer.wording.score}."
     if lifted:
-        explanation = "Ordered by score and popularity together (logit + log q)."
+        explanation = "Ordered by score and popularity together."
     if unusual:
         explanation = f"Ordered by score alone: what suits this {user} more than it does others."
     widgets.caption(f"{explanation} Click an item to make it the candidate.")
@@ -150,15 +153,15 @@ def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
         with widgets.progress() as progress:
             rates = explorer.hit_rates(models[0], progress)
         widgets.text(
-            f"In {count(int(rates['cases']), 'case')} where the item was {explorer.wording.action}, "
-            f"{model_label(models[0])} had it in the top ten {rates['model']:.0%} of the time, and "
-            f"popularity alone {rates['popularity']:.0%}."
+            f"In {count(int(rates['cases']), 'case')} where the item was "
+            f"{explorer.wording.action}, {model_label(models[0])} had it in the top ten "
+            f"{rates['model']:.0%} of the time, and popularity alone {rates['popularity']:.0%}."
             + f" Its score without popularity: {rates['raw_score']:.0%}."
             * lifted
         )
 
 
-def _item_picker(explorer: Explorer, label: str, key: str, width: int | None = None) -> str | None:
+def _item_picker(explorer: Explorer, label: str, key: str, **more: Any) -> str | None:
     items = explorer.data.items.iloc[explorer.catalogue.by_popularity[:LISTED_VALUES]]
     shared = items["name"].duplicated(keep=False)
     labels = items["name"].mask(shared, items["name"] + " (" + items["id"] + ")")
@@ -172,7 +175,7 @@ def _item_picker(explorer: Explorer, label: str, key: str, width: int | None = N
         placeholder="Type a name, or any item's id" if unlisted else "Type a name",
         accept_new_options=unlisted,
         key=key,
-        width=width or "stretch",
+        **more,
     )
     return chosen
 
@@ -182,23 +185,29 @@ def _field_editor(explorer: Explorer, case: Case) -> None:
     if not fields:
         widgets.caption("This run has no user or context fields to change.")
         return
-    stored = explorer.data.cases.fields.iloc[case.number].fillna("unknown")
+    stored = explorer.data.cases.fields.iloc[case.number].astype("str").fillna("unknown")
     name = st.selectbox(
         "Change a field", list(fields), format_func=lambda n: f"{n} (was {stored[n]})"
     )
     key = f"new value of {name}"
-    value: object
+
+    def with_value(value: str) -> Edits:
+        return replace(case.edits, fields=tuple((dict(case.edits.fields) | {name: value}).items()))
+
+    changed = _applying(case, key, with_value)
     if fields[name].kind == "number":
-        value = st.number_input("To", value=None, key=key)
+        st.number_input("To", value=None, key=key, on_change=changed)
     else:
         known = explorer.data.vocabulary.values[name][:LISTED_VALUES]
-        value = st.selectbox("To", known, index=None, key=key, placeholder="Choose a value")
-    if value is not None:
-        changed = dict(case.edits.fields) | {name: str(value)}
-        _apply(case, replace(case.edits, fields=tuple(changed.items())), key)
+        st.selectbox("To", known, None, key=key, placeholder="Choose a value", on_change=changed)
 
 
-def _apply(case: Case, edits: Edits, widget: str) -> None:
-    del st.session_state[widget]
-    url.follow(edit_link(case.edited(edits), edits))
-    st.rerun()
+def _applying(case: Case, widget: str, edits: Callable[[str], Edits]) -> Callable[[], None]:
+    """A callback that moves the widget's value into the address, and clears the widget."""
+
+    def apply() -> None:
+        value, st.session_state[widget] = st.session_state[widget], None
+        if value is not None:
+            url.follow(edit_link(case, edits(str(value))))
+
+    return apply

@@ -1,4 +1,4 @@
-"""What pages are built from. Users' text goes only through these: Streamlit's labels read Markdown."""
+"""What pages are built from. Users' text goes through these, as Streamlit's own read Markdown."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -71,15 +71,22 @@ def select(label: str, key: str, options: Mapping[str, str], **more: Any) -> str
     return _choice(st.selectbox, label, key, options, **more)
 
 
-def switch(label: str, key: str, options: Mapping[str, str], **more: Any) -> str:
+def switch(label: str, key: str, options: Mapping[str, str]) -> str:
     """The same as a row of buttons, whose words must be our own."""
-    more = {"required": True, "label_visibility": "collapsed"} | more
-    return _choice(st.segmented_control, label, key, options, **more)
+    return _choice(
+        st.segmented_control, label, key, options, required=True, label_visibility="collapsed"
+    )
 
 
 def slider(label: str, key: str, steps: Sequence[float], default: float, **more: Any) -> float:
     values = {f"{step:g}": f"{step:g}" for step in steps}
     return float(_choice(st.select_slider, label, key, values, f"{default:g}", **more))
+
+
+def text_box(label: str, key: str, hint: str) -> str:
+    value = st.query_params.get(key, "")
+    _bound(st.text_input, key, value, label, placeholder=hint)
+    return value
 
 
 def _choice(
@@ -90,15 +97,21 @@ def _choice(
     default: str | None = None,
     **more: Any,
 ) -> str:
-    values, state = list(options), f"choice of {key}"
+    values = list(options)
     value = url.read(key, lambda given: values[values.index(given)], default or values[0])
+    _bound(widget, key, value, label, values, format_func=options.__getitem__, **more)
+    return value
+
+
+def _bound(widget: Callable[..., Any], key: str, value: str, *arguments: Any, **more: Any) -> None:
+    """Streamlit's own binding puts labels in the address, and resets a bad value silently."""
+    state = f"choice of {key}"
     st.session_state[state] = value
 
     def changed() -> None:
         url.update(**{key: st.session_state[state] or None})
 
-    widget(label, values, format_func=options.__getitem__, key=state, on_change=changed, **more)
-    return value
+    widget(*arguments, key=state, on_change=changed, **more)
 
 
 @contextmanager

@@ -1,0 +1,31 @@
+"""Timing, and the results file."""
+
+import json
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+FOLDER = Path(__file__).parent
+RESULTS = FOLDER / "results.json"
+PEER_PYTHON = os.environ.get("PEER_PYTHON", str(FOLDER.parent / ".venv-peers" / "bin" / "python"))
+
+
+def milliseconds(work: Callable[[], object], repeats: int) -> float:
+    """The median, after one run to warm up."""
+    work()
+    taken = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        taken.append(time.perf_counter() - began)
+    return round(1_000 * statistics.median(taken), 2)
+
+
+def record(name: str, result: object) -> None:
+    print(json.dumps({name: result}, indent=1))
+    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+    results |= {"machine": f"{os.cpu_count()} cores, {platform.machine()}", name: result}
+    RESULTS.write_text(json.dumps(dict(sorted(results.items())), indent=1) + "\n")

@@ -1,0 +1,22 @@
+"""Retake the pictures in docs/pictures from the demo."""
+
+from pathlib import Path
+
+from tests.support.app import chromium, serving, settle
+
+PICTURES = {
+    "case": ("case", 800),
+    "business": ("case?view=business", 640),
+    "gates": ("gates?model=can-saturated", 860),
+    "gate-cost": ("gates?model=can-saturated&tab=cost", 800),
+    "training": ("training?model=can-saturated&against=can", 760),
+    "heads": ("heads", 640),
+}
+
+with serving() as (address, _), chromium() as browser:
+    for name, (path, height) in PICTURES.items():
+        page = browser.new_page(viewport={"width": 1280, "height": height})
+        page.goto(f"{address}/{path}")
+        settle(page)
+        page.wait_for_timeout(2_000)
+        page.screenshot(path=Path(__file__).parent / "pictures" / f"{name}.png")

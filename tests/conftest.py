@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import settings
+
+import canviz
+from canviz.ingest.options import Inputs
+from canviz.training.pipeline import train_run
+from canviz.training.recipe import load_recipe
+from tests.support.planted import HOSTILE_NAMES, shop_items, shop_log
+
+settings.register_profile("seeded", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SMALL_RECIPE = """
+[data]
+history = 12
+max_test_cases = 300
+cut_examples = 5
+[model]
+width = 16
+hidden = 16
+tower = [32, 16]
+epochs = 4
+"""
+
+
+@pytest.fixture(scope="session")
+def small_recipe(tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "small.toml"
+    path.write_text(SMALL_RECIPE)
+    return path
+
+
+@pytest.fixture(scope="session")
+def shop_run(tmp_path_factory, small_recipe):
+    """A trained run in which every item, category, user and behaviour type has a hostile name."""
+    folder = tmp_path_factory.mktemp("shop")
+    log = shop_log()
+    log["user_id"] = "<b>secret-" + log["user_id"]
+    log["behaviour"] = log["behaviour"].replace("buy", "![buy](http://127.0.0.1:9/c.png) <i>")
+    log.to_csv(folder / "events.csv", index=False)
+    shop_items(names=HOSTILE_NAMES).to_csv(folder / "items.csv", index=False)
+    inputs = Inputs(data=folder / "events.csv", items=folder / "items.csv")
+    train_run(inputs, load_recipe(small_recipe), folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def shop(shop_run):
+    return canviz.open(shop_run)
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return canviz.open()

@@ -1,0 +1,158 @@
+import errno
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import canviz
+from canviz import InputError
+from canviz.analysis.gate_health import GateHealth
+from canviz.analysis.stored import STORED
+from canviz.model import score_cases
+from canviz.runs.manifest import MANIFEST
+from canviz.runs.writer import check_destination, write_run
+
+
+@pytest.fixture
+def copy(shop_run, tmp_path):
+    return Path(shutil.copytree(shop_run, tmp_path / "run"))
+
+
+def edit_manifest(folder, change):
+    manifest = json.loads((folder / MANIFEST).read_text())
+    change(manifest)
+    (folder / MANIFEST).write_text(json.dumps(manifest))
+
+
+def contents(folder):
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_what_is_stored_is_what_the_stored_weights_give(shop):
+    for name in shop.models:
+        model = shop.run.model(name)
+        np.testing.assert_allclose(score_cases(model, shop.data), shop.run.logits[name], atol=1e-5)
+        for kind in (kind for kind in STORED if kind.applies(model.architecture)):
+            stored = shop.run.summary(name, kind.key(), kind.names())
+            for key, array in (
+                kind.measure(model, shop.data, shop.data.cases.measured).arrays().items()
+            ):
+                np.testing.assert_allclose(stored[key], array, atol=1e-4, err_msg=f"{kind} {key}")
+
+
+def test_a_format_1_run_opens_whole():
+    run = canviz.open(Path(__file__).parent / "format-1")
+    assert run.manifest.format == 1
+    for name in run.models:
+        np.testing.assert_allclose(
+            score_cases(run.run.model(name), run.data), run.run.logits[name], atol=1e-4
+        )
+    assert len(run.case(0).sentences()) == 3
+    assert len(run.gates().table()) == 32
+    assert run.training().table()["step"].is_monotonic_increasing
+
+
+def test_a_summary_that_a_run_lacks_is_measured(copy, shop):
+    edit_manifest(copy, lambda m: m["files"].pop("summaries/can.gate-health.safetensors"))
+    found, stored = (run.summary(GateHealth, "can") for run in (canviz.open(copy), shop))
+    np.testing.assert_allclose(found.mean, stored.mean, atol=1e-6)
+
+
+@given(
+    choice=st.integers(0, 999),
+    share=st.floats(0, 0.99),
+    damage=st.sampled_from(["cut", "flip", "remove"]),
+)
+def test_a_damaged_file_gives_one_line_that_names_it(
+    shop_run, tmp_path_factory, choice, share, damage
+):
+    folder = Path(shutil.copytree(shop_run, tmp_path_factory.mktemp("damaged") / "run"))
+    files = sorted(contents(folder).items())
+    name, content = files[choice % len(files)]
+    at = int(share * len(content))
+    (folder / name).unlink()
+    if damage != "remove":
+        rest = bytes([content[at] ^ 0xFF]) + content[at + 1 :]
+        (folder / name).write_bytes(content[:at] + (rest if damage == "flip" else b""))
+    with pytest.raises(InputError) as raised:
+        canviz.open(folder)
+    assert str(raised.value).startswith(str(folder / name))
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda m: m.update(format=99), "manifest.json is in run format 99.*Upgrade"),
+        (lambda m: m.pop("features"), "manifest.json is not a valid manifest: features"),
+        (lambda m: m["files"].update({"../secret": "0"}), "manifest.json is not a valid manifest"),
+        (lambda m: m["features"]["fields"][1].update(name="other"), "manifest.json does not match"),
+        (lambda m: m["features"]["fields"][0].update(size=3), "manifest.json does not match"),
+        (
+            lambda m: m["models"]["can"]["architecture"].update(hidden=32),
+            "can.safetensors does not fit.*attention",
+        ),
+        (
+            lambda m: m["models"]["din"]["architecture"].update(softmax=False),
+            "din.safetensors does not give",
+        ),
+    ],
+)
+def test_a_mismatched_run_is_refused(copy, change, message):
+    edit_manifest(copy, change)
+    with pytest.raises(InputError, match=message):
+        canviz.open(copy).case(0).sentences()
+
+
+def test_a_download_opens_as_the_same_run(shop, tmp_path):
+    zipfile.ZipFile(io.BytesIO(shop.run.zipped())).extractall(tmp_path)
+    assert canviz.open(tmp_path / "canviz-run").manifest == shop.manifest
+
+
+def test_nothing_is_overwritten_unasked(copy, tmp_path):
+    with pytest.raises(InputError, match="already exists"):
+        check_destination(copy, overwrite=False)
+    check_destination(copy, overwrite=True)
+    with pytest.raises(InputError, match="is not a run"):
+        check_destination(tmp_path, overwrite=True)
+    (copy / "notes.txt").touch()
+    with pytest.raises(InputError, match=r"notes\.txt is not part of the run"):
+        check_destination(copy, overwrite=True)
+
+
+@pytest.mark.parametrize(
+    ("failure", "seen"),
+    [
+        (OSError(errno.ENOSPC, "No space left"), InputError),
+        (KeyboardInterrupt(), KeyboardInterrupt),
+    ],
+)
+def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run_whole(copy, shop, monkeypatch, failure, seen):
+    def fail(_):
+        raise failure
+
+    before = contents(copy.parent)
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(seen):
+        write_run(copy, shop.manifest, [("cases.parquet", b"new")], overwrite=True)
+    assert contents(copy.parent) == before
+
+
+def test_a_kill_while_writing_leaves_the_earlier_run_whole(copy):
+    before = contents(copy)
+    script = (
+        "import os, sys, canviz; from canviz.runs.writer import write_run\n"
+        "run = canviz.open(sys.argv[1]); os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
+        "write_run(run.run.folder, run.manifest, [('cases.parquet', b'new')], True)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, copy], check=False).returncode == -9
+    assert contents(copy) == before
