@@ -9,11 +9,10 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import psutil
-import requests
 from playwright.sync_api import Browser, Page
 
 from benchmarks.common import FOLDER, PEER_PYTHON, record
-from tests.support.app import chromium, free_port
+from tests.support.app import chromium, free_port, wait_for_port
 
 LAUNCHES = 3
 CLICKS = 20
@@ -44,12 +43,7 @@ def launched(browser: Browser, command: list[str]) -> Iterator[tuple[Page, float
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([*command, str(port)], **quiet) as process:
         try:
-            while process.poll() is None:
-                try:
-                    requests.get(f"http://127.0.0.1:{port}", timeout=60)
-                    break
-                except requests.ConnectionError:
-                    time.sleep(0.05)
+            wait_for_port(port, process)
             page.goto(f"http://127.0.0.1:{port}", wait_until="commit")
             page.locator(".js-plotly-plot .main-svg").first.wait_for(timeout=120_000)
             yield page, time.perf_counter() - began, psutil.Process(process.pid)

@@ -97,7 +97,7 @@ class Model(Protocol):
         """Whether each hidden unit of the tower is above zero for any of these cases."""
 
     def shuffled(self, seed: int, only_gates: bool = False) -> "Model":
-        """A copy with the entries of each weight tensor shuffled: same scale, nothing learned."""
+        """A copy with each tensor's entries and signs shuffled: same scale, nothing learned."""
 
 
 def score_cases(

@@ -60,6 +60,18 @@ RENAMED = {
     "BLENDS": "Salad blends",
     "FACIAL TISSUE & PAPER HANDKE": "Facial tissue",
     "FRZN BREADED PREPARED CHICK": "Frozen breaded chicken",
+    "SFT DRNK MLT-PK BTL CARB (EXCP": "Soft drinks, bottle packs",
+    "SOFT DRINKS 20PK&24PK CAN CARB": "Soft drinks, large can packs",
+    "PLSTC CTLRYTBLCLTHSTTHPKSST": "Plastic cutlery and tablecloths",
+    "WOMEN S GENERAL-MAGAZINE": "Women's magazines",
+    "CHILDREN S ACTIVITY": "Children's activity supplies",
+    "NON-CARB FLVRD DRNKNG/MNRL WAT": "Flavored still water",
+    "CARBONATED WATER - FLVRD UNSWE": "Sparkling water, flavored",
+    "CARBONATED WATER - FLVRD SWEET": "Sparkling water, sweetened",
+    "TOMATOES: STEWED/DICED/CRMD": "Canned tomatoes",
+    "GRND/PATTY - FROZEN": "Frozen ground meat and patties",
+    "MALTED MLK/SYRUP/PWDRS (EGGNOG": "Malted milk and syrups",
+    "ADULT PREMIUM": "Ice cream novelties, premium",
     "CANDY BAGS-CHOCOCLATE": "Candy bags, chocolate",
 }
 
@@ -80,12 +92,9 @@ def item_names(items: pd.DataFrame, whole_words: set[str]) -> pd.Series:
     name, category = items["product_type"].map(readable, whole_words=whole_words), items["category"]
     name = items["product_type"].map(RENAMED).fillna(name)
     sold_less = name[items["lines"].sort_values(ascending=False, kind="stable").index].duplicated()
-    vague = sold_less.sort_index() | (
-        ~name.str.contains(" ") & ~name.str.endswith("s") & (name != category)
-    )
-    name = name.mask(
-        vague & ~items["product_type"].isin(RENAMED), category + ": " + name.str.lower()
-    )
+    one_word = ~name.str.contains(" ") & ~name.str.endswith("s") & (name != category)
+    vague = sold_less.sort_index() | (one_word & ~items["product_type"].isin(RENAMED))
+    name = name.mask(vague, category + ": " + name.str.lower())
     copy = name.groupby(name).cumcount()
     return name.mask(copy > 0, name + copy.map(lambda n: f" ({string.ascii_uppercase[n]})"))
 

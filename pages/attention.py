@@ -47,13 +47,13 @@ def where_it_goes(attention: Attention) -> None:
             "Behaviour type",
             "Mean length",
             "On the top one",
-            "Shared by, in effect",
+            "Effective number",
         ]
         st.html(part("table", header, rows, [explorer.colours[m] for m in table["model"]], left=2))
-    widgets.section(f"Cases where {model_label(first)}'s attention is")
+    widgets.section(f"Examples of {model_label(first)}'s attention")
     classes = relation_classes(explorer.data.schema)
-    options = {"": "most concentrated"} | {
-        str(n): f"most on: {name}" for n, name in enumerate(classes)
+    options = {"": "Most concentrated"} | {
+        str(n): f"Most on: {name}" for n, name in enumerate(classes)
     }
     choice = widgets.select("Cases", "cases", options, width=320, label_visibility="collapsed")
     study = studies[first]
@@ -72,6 +72,7 @@ def trust(attention: Attention) -> None:
         with column:
             widgets.chart(figure, f"deletion in {model}")
     widgets.caption(
+        f"Over {count(len(studies[attention.models[0]].randomised), 'case')}. "
         "Behaviours are hidden in four orders. Attention points at what matters as far as its "
         "curve rises above the random one."
     )

@@ -7,7 +7,7 @@ from canviz.analysis.edits import Edits
 from canviz.api import case_views
 from canviz.api.case import Case
 from canviz.report.html import part
-from canviz.report.wording import model_label, signed
+from canviz.report.wording import SHAPLEY_NOTE, model_label, signed
 from canviz.ui import background, url, viewer, what_if, widgets
 from canviz.ui.case_address import hide_link, parameters, read_case
 
@@ -67,7 +67,7 @@ def shares(case: Case, plain: bool) -> None:
     shapley = case.shapley(models[0])
     method = f"Sampled from {2 * len(shapley.samples)} orders; ± is one standard error."
     widgets.caption(
-        "Shapley values share out the credit so that the steps add up. "
+        f"{SHAPLEY_NOTE} "
         + ("" if plain else "Computed exactly." if shapley.exact else method)
     )
 
@@ -111,7 +111,7 @@ with st.spinner("Loading the models"):
 widgets.linked(heading + what_if.edit_chips(case), "heading")
 
 tabs = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
-controls = st.container(horizontal=True)
+controls = st.container(horizontal=True, vertical_alignment="center")
 with controls:
     if plain and st.query_params.get("tab") == "fields":
         url.update(tab=None)

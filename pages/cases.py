@@ -43,7 +43,7 @@ scores = {
         f"{model_label(model)} {wording.score}".replace("score", "").strip(),
         min_value=0,
         max_value=1,
-        format="%.2f",
+        format="%.3f",
         color=explorer.colours[model],
         width=120,
     )

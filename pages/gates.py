@@ -73,8 +73,8 @@ with widgets.progress() as progress:
 
 widgets.section("Findings", "Over all cases. A fault makes canviz check fail; a note does not.")
 if found:
-    st.html(part("findings", [(finding.fault, finding.message, None) for finding in found]))
-    widgets.caption("To try, paste this into a recipe and train again:")
+    st.html(part("findings", [(finding.fault, finding.advice, None) for finding in found]))
+    widgets.caption("The first of these, to paste into your recipe:")
     st.code(remedy_lines(model, found), "toml")
 else:
     widgets.text(

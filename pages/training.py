@@ -27,14 +27,16 @@ with left:
     for history in gated:
         widgets.section(
             f"{model_label(history.model)}'s gates, step by step",
-            "A row is one gate, read on the same few validation cases throughout.",
+            "A row is one gate, read on the same few validation cases, so counts can differ slightly from the Gates page.",
         )
         widgets.chart(history.figure(), f"saturation of {history.model}")
     if not gated:
         widgets.text(f"{model_label(models[0])} has no gates to follow.")
-slots = [right, right, *st.columns(2, gap="medium"), *st.columns(2, gap="medium")]
-for number, (slot, (title, columns, log)) in enumerate(zip(slots, CHARTS, strict=True)):
+heights = [2 * len(gated), 0]  # in charts: a map of gates is as tall as two
+for number, (title, columns, log) in enumerate(CHARTS):
     figure = curves(records, columns, explorer.label_colours, title, log)
     if figure.data:
-        with slot:
+        side = heights.index(min(heights))
+        heights[side] += 1
+        with (left, right)[side]:
             widgets.chart(figure, f"curve {number}")

@@ -25,6 +25,14 @@ class Finding:
     message: str
     remedy: dict[str, float | bool]  # recipe options
 
+    @property
+    def remedy_lines(self) -> list[str]:
+        return [f"{key} = {str(value).lower()}" for key, value in self.remedy.items()]
+
+    @property
+    def advice(self) -> str:
+        return f"{self.message} Try {', '.join(self.remedy_lines)}."
+
 
 def nan_finding(tensors: list[str], recipe: Mapping[str, Any]) -> Finding:
     listed = ", ".join(tensors[:3]) + f" and {len(tensors) - 3} more" * (len(tensors) > 3)
@@ -124,7 +132,7 @@ def _unstick(recipe: Mapping[str, Any]) -> dict[str, float | bool]:
 
 
 def _slower(recipe: Mapping[str, Any], option: str, factor: int) -> dict[str, float | bool]:
-    return {option: _round(recipe[option] / factor)} if option in recipe else {}
+    return {option: _round(recipe[option] / factor)}
 
 
 def _round(value: float) -> float:

@@ -92,8 +92,8 @@ def _ranks(values: Array) -> Array:
 
 
 def _spearman(first: Array, second: Array) -> float:
-    """0 where either is constant."""
+    """NaN where either is constant."""
     ranks = np.column_stack([_ranks(first), _ranks(second)])
     ranks = ranks - ranks.mean(0)
     scale = np.sqrt(np.square(ranks).sum(0).prod())
-    return float(ranks.prod(1).sum() / scale) if scale else 0.0
+    return float(ranks.prod(1).sum() / scale) if scale else np.nan

@@ -92,6 +92,5 @@ class Attention:
         totals = {m: [part[self.sequences].sum(0) for part in both] for m, both in sums.items()}
         seen: Array = totals[self.models[0]][1] > 0
         lifts = {model_label(m): ratio(got, due)[seen] for m, (got, due) in totals.items()}
-        titles = title, "Multiple of an even share"
         shown = np.array(groups)[seen].tolist()
-        return charts.grouped_bars(lifts, shown, self.space.label_colours, titles, even=1)
+        return charts.lift_bars(lifts, shown, self.space.label_colours, title)

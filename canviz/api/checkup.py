@@ -37,12 +37,8 @@ def findings(
 
 
 def remedy_lines(model: str, found: list[Finding]) -> str:
-    """TOML to paste into a recipe. Where two remedies set one option, the earlier finding wins."""
-    options: dict[str, float | bool] = {}
-    for finding in found:
-        options |= {key: value for key, value in finding.remedy.items() if key not in options}
-    lines = [f"{key} = {str(value).lower()}" for key, value in options.items()]
-    return "\n".join([f"[models.{model}]", *lines]) if lines else ""
+    """TOML to paste into a recipe, for the first finding: one change at a time can be judged."""
+    return "\n".join([f"[models.{model}]", *found[0].remedy_lines]) if found else ""
 
 
 def check(
@@ -61,7 +57,7 @@ def check(
             "gates": []
             if table is None
             else table.astype(object).where(table.notna(), None).to_dict("records"),
-            "findings": [asdict(f) | {"recipe": remedy_lines(model, [f])} for f in found],
+            "findings": [asdict(f) | {"advice": f.advice, "recipe": remedy_lines(model, [f])} for f in found],
             "recipe": remedy_lines(model, found),
         }
     return {"thresholds": thresholds.model_dump(), "models": report}

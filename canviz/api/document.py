@@ -9,6 +9,7 @@ from canviz.api.case import Case
 from canviz.api.workspace import Workspace
 from canviz.progress import Progress
 from canviz.report.html import render, stylesheet
+from canviz.report.wording import SHAPLEY_NOTE
 
 CHART_WIDTH = 700  # fits a printed page
 
@@ -26,7 +27,7 @@ def report_html(
     sections = []
     for done, case in enumerate(cases, 1):
         own_id = case.facts["user"]
-        user = own_id if user_ids else f"no. {aliases[own_id]} of this report"
+        user = own_id if user_ids else f"alias {aliases[own_id]}"
         filled = len(case.batch.behaviours) > 0
         sections.append(
             {
@@ -44,6 +45,7 @@ def report_html(
         wording=space.wording,
         model=models[0],
         summary=summary,
+        shapley_note=SHAPLEY_NOTE,
         quality=_chart(quality),
         sections=sections,
         stylesheet=stylesheet(),

@@ -80,11 +80,10 @@ class Explorer(Workspace):
         """Up to three different cases worth opening, by what makes them so."""
         chosen: dict[str, int] = {}
         for preset in FEATURED if len(self.models) > 1 else ("Typical", *FEATURED[::2]):
-            fresh = [
-                int(n)
-                for n in self.case_numbers(preset, first, second)[:3]
-                if n not in chosen.values()
-            ]
+            numbers = self.case_numbers(preset, first, second)
+            # The very surest hits are freaks, with scores that no longer move.
+            skipped = len(numbers) // 20 if preset == "Confidently right" else 0
+            fresh = [int(n) for n in numbers[skipped:][:3] if n not in chosen.values()]
             chosen |= {preset: fresh[0]} if fresh else {}
         return chosen
 

@@ -10,7 +10,7 @@ from canviz.analysis.thresholds import DEFAULT_THRESHOLDS
 from canviz.api.workspace import Workspace
 from canviz.charts.training import saturation_map
 from canviz.errors import InputError
-from canviz.report.wording import count, model_label
+from canviz.report.wording import count, listed, model_label
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,12 @@ class TrainingHistory:
         deaths = self.deaths()
         if deaths.empty:
             return f"{sentence} No gate had stuck by then."
-        return (
-            f"{sentence} By then {count(len(deaths), 'gate')} had stuck for good, half of them "
-            f"by step {int(deaths.quantile(0.5, interpolation='higher')):,}."
-        )
+        later, born = deaths[deaths > 0], int((deaths == 0).sum())
+        when = [f"{born} from the very start"] if born else []
+        if len(later):
+            middle = int(later.quantile(0.5, interpolation="higher"))
+            when.append(f"half of {'the rest' if born else 'them'} by step {middle:,}")
+        return f"{sentence} By then {count(len(deaths), 'gate')} had stuck for good: {listed(when)}."
 
     def figure(self) -> go.Figure:
         best = self.space.manifest.models[self.model].best_step

@@ -7,15 +7,16 @@ from canviz.arrays import Array
 from canviz.charts.style import NEUTRAL, figure, labelled, level_guide
 
 
-def grouped_bars(
+def lift_bars(
     series: dict[str, Array],
     groups: list[str],
     colours: dict[str, str],
-    titles: tuple[str, str],
-    even: float | None = None,
+    title: str,
 ) -> go.Figure:
-    """With `even`, values are multiples of that line; without, shares."""
-    spelt = "%{y:.1f}\u00d7" if even else "%{y:.0%}"
+    """Attention as a multiple of what an even spread would give each group."""
+    spelt = "%{y:.1f}\u00d7"
+    x = labelled(groups, title=title, tickangle=0)
+    x["ticktext"] = [tick.replace(" ", "<br>") for tick in x["ticktext"]]
     bars = [
         go.Bar(
             x=np.arange(len(groups)),
@@ -32,9 +33,9 @@ def grouped_bars(
     return figure(
         bars,
         320,
-        labelled(groups, title=titles[0]),
-        {"title": titles[1], "tickformat": "" if even else ".0%"},
-        shapes=[level_guide(even)] if even else [],
+        x,
+        {"title": "Multiple of an even share"},
+        shapes=[level_guide(1)],
         showlegend=True,
     )
 

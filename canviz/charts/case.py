@@ -9,6 +9,7 @@ from canviz.arrays import Array, sigmoid
 from canviz.charts.style import GATE_SCALE, HELPS, HURTS, NEUTRAL, figure, labelled, literal
 
 _SCORE_TICKS = np.array([0.001, 0.003, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.99])
+_WIDE_SCORE_TICKS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ def waterfall(start: float, steps: list[Step], colour: str, score: str | None) -
     rows = np.arange(1, len(steps) + 1)
 
     def spelt(logit: Array) -> list[str]:
-        return [f"{number:.2f}" for number in (sigmoid(logit) if score else logit)]
+        if score:
+            return [f"{n:.{2 if 0.1 < n < 0.99 else 3}f}" for n in sigmoid(logit).clip(max=0.999)]
+        return [f"{number:.2f}" for number in logit]
 
     texts = [f"to {text}" for text in spelt(levels[1:])]
     if not score:
-        texts = [f"{s.value:+.2f}" + f" ± {s.error:.3f}" * (s.error > 0) for s in steps]
+        texts = [f"{s.value:+.2f}" + f" ± {s.error:.2f}" * (s.error > 0) for s in steps]
     bars = go.Bar(
         y=rows,
         x=values,
@@ -57,14 +60,15 @@ def waterfall(start: float, steps: list[Step], colour: str, score: str | None) -
         line={"color": NEUTRAL, "width": 1},
         hoverinfo="skip",
     )
-    room = max(np.ptp(levels) * 0.25, 0.25)
+    room = max(np.ptp(levels) * (0.2 if score else 0.45), 0.25)
     x = {"title": "Logit", "range": [levels.min() - room, levels.max() + room], "zeroline": False}
     if score:
-        ticks = np.log(_SCORE_TICKS / (1 - _SCORE_TICKS))
+        marked = _SCORE_TICKS if np.ptp(levels) < 2.5 else _WIDE_SCORE_TICKS
+        ticks = np.log(marked / (1 - marked))
         x |= {
             "title": score.capitalize(),
             "tickvals": ticks,
-            "ticktext": [f"{t:g}" for t in _SCORE_TICKS],
+            "ticktext": [f"{t:g}" for t in marked],
         }
     labels = ["With no history", *(step.label for step in steps), "With the whole history"]
     return figure(
@@ -84,7 +88,7 @@ def signed_bars(values: dict[str, float], title: str) -> go.Figure:
         x=numbers,
         orientation="h",
         marker_color=np.where(numbers > 0, HELPS, HURTS),
-        text=[f"{number:+.2f}" for number in numbers],
+        text=[f"{number:+z.2f}" for number in numbers],
         textposition="outside",
         cliponaxis=False,
         hoverinfo="skip",

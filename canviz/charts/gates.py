@@ -60,9 +60,11 @@ def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
             unselected={"marker": {"opacity": 1}},
             cliponaxis=False,
             showlegend=True,
+            legendrank=rank,
             **_hover(own),
         )
-        for state, colour in STATE_COLOURS.items()
+        # In reverse, so that stuck gates are drawn on top.
+        for rank, (state, colour) in reversed(list(enumerate(STATE_COLOURS.items())))
         if len(own := gates[gates["state"] == state])
     ]
 

@@ -13,7 +13,7 @@ def effect_matrix(
     """Arrays are [heads, relations]."""
     texts = [
         [
-            "too few" if np.isnan(e) else f"{e:+.2f} ± {1.96 * s:.3f}"
+            "too few" if np.isnan(e) else f"{e:+z.2f} ± {1.96 * s:.3f}"
             for e, s in zip(*row, strict=True)
         ]
         for row in zip(effect, error, strict=True)
@@ -26,6 +26,7 @@ def effect_matrix(
         colorscale=DIVERGING,
         text=texts,
         texttemplate="%{text}",
+        textfont_size=13,
         customdata=level,
         hovertemplate="Mean gate here: %{customdata:.2f}<extra></extra>",
         xgap=3,

@@ -59,9 +59,11 @@ def saturation_map(
         marker={"color": HURTS, "size": 6, "line": {"color": "white", "width": 1}},
         hovertemplate="stuck from step %{x}<extra></extra>",
         showlegend=True,
+        cliponaxis=False,
     )
     y = labelled(groups, range=[lean.shape[1] - 0.5, -0.5])
     y["tickvals"] = [size * (number + 0.5) - 0.5 for number in range(len(groups))]
-    x = {"title": "Step (the dashed line marks the saved weights)", "showgrid": False}
-    x["range"] = [0, int(records["step"].max())]
-    return figure([cells, marks], 460, x, y, shapes=[upright_guide(best_step)])
+    last = int(records["step"].max())
+    title = "Step" if best_step == last else "Step (the dashed line marks the saved weights)"
+    x = {"title": title, "showgrid": False, "range": [0, last]}
+    return figure([cells, marks], 520, x, y, shapes=[upright_guide(best_step)])

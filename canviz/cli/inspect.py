@@ -109,9 +109,9 @@ def check(
         if entry["verdict"]:
             say(f"  {entry['verdict']}")
         for finding in entry["findings"]:
-            say(f"  {'Fault' if finding['fault'] else 'Note'}: {finding['message']}")
+            say(f"  {'Fault' if finding['fault'] else 'Note'}: {finding['advice']}")
         if entry["recipe"]:
-            say("  To try, in a recipe:\n    " + entry["recipe"].replace("\n", "\n    "))
+            say("  The first of these, as a recipe:\n    " + entry["recipe"].replace("\n", "\n    "))
     if any(entry["fault"] for entry in result["models"].values()):
         raise typer.Exit(FAULT)
 
@@ -126,7 +126,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """One HTML file to forward: a summary, the model comparison and chosen cases."""
-    check_output(out, overwrite)
+    check_output(out, overwrite, '<meta name="generator" content="canviz">')
     explorer = canviz.open(run)
     with progress_bar() as show:
         content = explorer.report(case or (), user_ids=user_ids, progress=show)

@@ -63,11 +63,15 @@ def progress_bar() -> Iterator[Progress]:
             display.stop()
 
 
-def check_output(path: Path, overwrite: bool) -> None:
+def check_output(path: Path, overwrite: bool, signature: str) -> None:
+    """An earlier output of the same command, known by its `signature`, may be replaced unasked."""
     if path.is_dir() or not path.absolute().parent.is_dir():
         raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
+        with path.open("rb") as file:
+            head = file.read(2**16)
+        if head and signature.encode() not in head:
+            raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
 
 
 def write_output(path: Path, content: bytes) -> None:

@@ -84,11 +84,13 @@ def score(
     from canviz.ingest.options import parse_column_flags
     from canviz.tables.export import safe_csv
 
-    check_output(out, overwrite)
+    explorer = canviz.open(run)
+    last = explorer.models[-1]
+    check_output(out, overwrite, f",{last}_logit,{last}_score\r\n")
     read = {"encoding": encoding, "date_order": date_order, "decimal": decimal}
     told = parse_column_flags(column or [])
     with progress_bar() as show:
-        scored, notes = score_rows(canviz.open(run), rows, told, read, show)
+        scored, notes = score_rows(explorer, rows, told, read, show)
     say("\n".join(notes))
     write_output(out, safe_csv(scored))
     say(f"Wrote {len(scored):,} rows to {out}")

@@ -187,8 +187,13 @@ def _guess_by_content(table: Table, rows: pd.DataFrame, roles: Columns) -> None:
         if columns and role not in roles:
             roles[role] = columns[:1]
 
-    claim("time", [c for c in reversed(unassigned(table, roles)) if _holds_dates(rows[c])])
-    claim("label", [c for c in unassigned(table, roles) if _is_binary(rows[c])])
+    dated = [c for c in reversed(unassigned(table, roles)) if _holds_dates(rows[c])]
+    for history in roles.get("history", [])[:1]:  # an ISBN reads as an epoch time, too
+        past = split_lists(rows[history])[0]
+        dated = [c for c in dated if rows[c].isin(past).mean() < 0.05]
+    claim("time", dated)
+    binary = [c for c in unassigned(table, roles) if _is_binary(rows[c])]
+    claim("label", [c for c in binary if "history" in roles or rows[c].nunique() > 1])
     claim("user", unassigned(table, roles))
     claim("item", unassigned(table, roles))
     few = [c for c in unassigned(table, roles) if _fits(rows[c], "behaviour", 0)]

@@ -169,7 +169,10 @@ class LoadedRanker:
         ranker, random = copy.deepcopy(self.ranker), np.random.default_rng(seed)
         for name, weight in ranker.named_parameters():
             if not only_gates or ".gates." in name:
-                random.shuffle(weight.numpy().reshape(-1))
+                values = weight.numpy().reshape(-1)
+                random.shuffle(values)
+                # Trained weights lean negative: shuffled alone, they can switch a whole layer off.
+                values *= random.choice(np.array([-1, 1], np.float32), len(values))
         return LoadedRanker(ranker)
 
     def _tower_input(self, pooled: Pooled, output: Array) -> Tensor:

@@ -28,6 +28,7 @@ _ENVIRONMENT.filters |= {
     "emphasise": emphasise,
     "label": wording.model_label,
     "ordinal": wording.ordinal,
+    "score": wording.score_text,
     "signed": wording.signed,
 }
 

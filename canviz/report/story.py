@@ -10,7 +10,7 @@ from canviz.arrays import Array
 from canviz.report.wording import Wording, count, listed, model_label, ordinal, quoted, times
 
 NEGLIGIBLE = 0.03  # logits
-SAME_RANK = 1.3  # ranks within this factor, or two places, agree
+SAME_RANK = 1.2  # ranks within this factor, or three places, agree
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,15 @@ def what_it_takes(found: Counterfactual, items: list[str], rival: str | None) ->
     return f"Without {hidden} it falls {goal if rival else fall}. This was verified by rescoring."
 
 
+def _agree(one: int, other: int) -> bool:
+    return abs(one - other) <= 3 or max(one, other) <= min(one, other) * SAME_RANK
+
+
 def _rank(setting: Setting, standing: Standing) -> str:
     among = "popular items" if setting.pooled else "items"
     usual = setting.rank_by_popularity
-    popularity = "as it does by popularity alone"
-    if usual != standing.rank:
+    popularity = f"much as popularity alone would ({ordinal(usual)})"
+    if not _agree(usual, standing.rank):
         popularity = (
             f"{'up' if standing.rank < usual else 'down'} from {ordinal(usual)} by popularity alone"
         )
@@ -73,11 +77,13 @@ def _pushes(setting: Setting, standing: Standing) -> str:
     for sign, verb in ((1, "helps"), (-1, "hurts")):
         item = effects.strongest(sign)
         if item is not None and abs(_effect_of(effects, item)) >= NEGLIGIBLE:
-            consequence = _consequence(sign, standing.rank, standing.rank_without[item])
-            clauses.append(f"{_subject(setting, item)} {verb} most{consequence}")
+            without = standing.rank_without[item]
+            clause = f"{_subject(setting, item)} {verb} most{_consequence(sign, standing.rank, without)}"
+            clauses.append((sign * (without - standing.rank) > 0, clause))
     if not clauses:
         return "No single item in the history moves the score much."
-    sentence = "; ".join(clauses)
+    # A push that does not show in the rank is told only when there is nothing else to tell.
+    sentence = "; ".join([clause for shows, clause in clauses if shows] or [clauses[0][1]])
     return f"{sentence[0].upper()}{sentence[1:]}."
 
 
@@ -103,9 +109,9 @@ def _consequence(sign: int, rank: int, without: int) -> str:
 
 def _contrast(setting: Setting, first: Standing, second: Standing) -> str:
     one, other = model_label(first.model), model_label(second.model)
-    low, high = sorted((first.rank, second.rank))
-    if high - low <= 2 or high <= low * SAME_RANK:
-        return f"{other} {'agrees' if low == high else 'roughly agrees'}: {ordinal(second.rank)}."
+    if _agree(first.rank, second.rank):
+        verb = "agrees" if first.rank == second.rank else "roughly agrees"
+        return f"{other} {verb}: {ordinal(second.rank)}."
     direction = 1 if second.rank < first.rank else -1
     opening = (
         f"{other} ranks it {'higher' if direction > 0 else 'lower'}, at {ordinal(second.rank)}"

@@ -10,7 +10,7 @@ from canviz.analysis.bootstrap import Difference
 from canviz.analysis.doctor import stuck_phrase
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.gate_health import STUCK
-from canviz.analysis.heads import MIN_CONTRAST, HeadStudy, contrasts
+from canviz.analysis.heads import MIN_CONTRAST, HeadName, HeadStudy, contrasts
 from canviz.analysis.relations import relations
 from canviz.architecture import Architecture
 from canviz.arrays import Array, ratio
@@ -97,7 +97,7 @@ def heads(model: str, study: HeadStudy, schema: Schema) -> str:
         several = len(schema.sequences) > 1
         names = [
             f"head {e.head + 1}{f' of {quoted(schema.sequences[e.sequence].name)}' * several} "
-            f"is a {e.name}"
+            f"is a {e.name} ({_against_the_others(study, e, schema)})"
             for e in earned
         ]
         verb = "stands" if len(earned) == 1 else "stand"
@@ -114,6 +114,15 @@ def heads(model: str, study: HeadStudy, schema: Schema) -> str:
     return (
         f"{sentence}. The largest contrast between heads is {strongest:.2f}; "
         f"a name needs over {study.bar:.2f}."
+    )
+
+
+def _against_the_others(study: HeadStudy, earned: HeadName, schema: Schema) -> str:
+    effects = study.effect[earned.sequence, earned.relation]
+    others = np.delete(effects, earned.head).mean()
+    return (
+        f"its gates move by {signed(effects[earned.head])} for "
+        f"{quoted(relations(schema)[earned.relation].name)}, the others' by {signed(others)}"
     )
 
 
@@ -142,10 +151,9 @@ def faithfulness(studies: dict[str, Faithfulness]) -> str:
     measured = {model: study for model, study in studies.items() if len(study.case)}
     if not measured:
         return "No sequence here has five behaviours, so attention cannot be tested."
-    shares = [f"{s.top_agrees.mean():.0%} for {model_label(m)}" for m, s in measured.items()]
+    shares = [f"{s.top_agrees.mean():.0%} of {model_label(m)}'s sequences" for m, s in measured.items()]
     first = next(iter(measured.values()))
     return (
         "The most attended behaviour is also the one that moves the score most in "
-        f"{listed(shares)}, against {first.chance.mean():.0%} by chance "
-        f"({count(len(first.case), 'sequence')})."
+        f"{listed(shares)}; chance would give {first.chance.mean():.0%}."
     )

@@ -6,6 +6,10 @@ from datetime import UTC, datetime
 
 from canviz.analysis.bootstrap import Estimate
 
+SHAPLEY_NOTE = (
+    "The credit is shared out so that the steps add up (Shapley values). An item can earn credit "
+    "here and still hurt: useful by itself, it may draw attention from a stronger one."
+)
 _UNITS = (
     ("year", 365 * 86_400),
     ("month", 30 * 86_400),
@@ -83,7 +87,14 @@ def ordinal(number: int) -> str:
 
 
 def fixed(value: float, digits: int, style: str = "f") -> str:
-    return "n/a" if math.isnan(value) else f"{value:.{digits}{style}}".replace("-", "\u2212")
+    return "n/a" if math.isnan(value) else f"{value:z.{digits}{style}}".replace("-", "\u2212")
+
+
+def score_text(score: float) -> str:
+    """Two decimals, and more near 0 and 1, where click rates and sure cases would all look alike."""
+    if score < 0.1:
+        return f"{score:.3f}" if score >= 0.01 else f"{score:.4f}"
+    return f"{score:.2f}" if score < 0.99 else f"{score:.3f}" if score < 0.999 else ">0.999"
 
 
 def signed(value: float, digits: int = 2) -> str:

@@ -15,7 +15,7 @@ from canviz.api.case import Case
 from canviz.api.explorer import Explorer
 from canviz.report import story
 from canviz.report.html import part
-from canviz.report.wording import count, model_label, shortened
+from canviz.report.wording import count, model_label, score_text, shortened
 from canviz.ui import url, widgets
 from canviz.ui.case_address import edit_link, hide_link
 
@@ -136,7 +136,7 @@ def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
                         edit_link(case, replace(case.edits, candidate=item)),
                     ),
                     "in the history" if past else "",
-                    f"{score:.2f}",
+                    score_text(score),
                 ]
                 for rank, item, name, score, past in case.top_items(
                     model, unusual, whole, progress

@@ -158,7 +158,8 @@ def test_trust_checks_tell_real_attention_from_unrelated_attention(partners, lea
     assert study.top_agrees.mean() > 3 * study.chance.mean()
     by_effect, by_attention, _, at_random = study.deletion[:, 1]
     assert by_effect >= by_attention > 2 * at_random
-    assert abs(study.randomised.mean()) < 0.25
+    assert np.isfinite(study.randomised).mean() > 0.9
+    assert abs(np.nanmean(study.randomised)) < 0.25
 
     class Misreporting(LoadedRanker):
         def trace(self, batch, *edit):

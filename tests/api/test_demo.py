@@ -34,6 +34,12 @@ def test_the_stated_metrics_are_those_of_the_weights(demo):
         np.testing.assert_allclose(found, logits[rows[::50]], atol=1e-3)
 
 
+def test_the_shuffled_control_is_alive_and_unlike_the_model(demo):
+    for study in demo.attention().faithfulness.values():
+        assert np.isfinite(study.randomised).all()
+        assert abs(study.randomised.mean()) < 0.1
+
+
 def test_only_the_saturated_model_has_a_fault(demo):
     assert [name for name, entry in demo.check()["models"].items() if entry["fault"]] == [
         "can-saturated"

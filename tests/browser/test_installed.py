@@ -1,5 +1,6 @@
 """Installed outside the checkout, `canviz` opens the same demo."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,10 +8,11 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import psutil
 import pytest
 
-from canviz.locations import APP_FOLDER
-from tests.support.app import serving
+from canviz.locations import APP_FOLDER, DEMO
+from tests.support.app import free_port, serving, wait_for_port
 
 ROOT = APP_FOLDER
 
@@ -52,3 +54,17 @@ def test_an_installed_copy_opens_the_demo(source, tmp_path, demo, visit):
     with serving(command=[python.with_name("canviz")], cwd=tmp_path) as (address, _):
         page = visit(f"{address}/compare")
         assert page.locator(".cv-answer").inner_text().strip() == demo.compare().verdict()
+
+
+def test_plain_streamlit_opens_a_deep_link_and_reports_a_bad_run(tmp_path, visit):
+    for run, words in ((DEMO, "CAN ranks"), (tmp_path, "manifest.json cannot be read")):
+        port = free_port()
+        options = f"--server.port={port}", "--server.headless=true"
+        command = [sys.executable, "-m", "streamlit", "run", ROOT / "app.py", *options]
+        with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"CANVIZ_RUN": str(run)}) as server:
+            try:
+                wait_for_port(port, server)
+                assert words in visit(f"http://127.0.0.1:{port}/case?case=5").inner_text("body")
+                assert {s.laddr.ip for s in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
+            finally:
+                server.terminate()

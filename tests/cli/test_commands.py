@@ -79,11 +79,13 @@ def test_check_finds_nan_weights(run, shop_run, tmp_path):
     assert run("evaluate", tmp_path / "run")[0] == 2
 
 
-def test_report_never_overwrites_unasked(run, shop_run, tmp_path):
+def test_report_replaces_only_a_report(run, shop_run, tmp_path):
     out = tmp_path / "report.html"
-    assert run("report", shop_run, "--case", 1, "--out", out)[0] == 0
-    assert run("report", shop_run, "--case", 2, "--out", out)[0] == 2
-    assert "<h2>Case 1<" in out.read_text()
+    assert [run("report", shop_run, "--case", n, "--out", out)[0] for n in (1, 2)] == [0, 0]
+    assert "<h2>Case 2<" in out.read_text()
+    out.write_text("my notes")
+    assert run("report", shop_run, "--out", out)[0] == 2
+    assert out.read_text() == "my notes"
 
 
 def test_train_then_score_gives_the_runs_own_logits(run, small_recipe, tmp_path):

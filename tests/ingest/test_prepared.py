@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -82,7 +84,8 @@ def test_the_six_columns_of_the_dien_authors(tmp_path):
         ]
         for r in rows.itertuples()
     ]
-    (tmp_path / "local_train").write_text("".join("\t".join(line) + "\n" for line in lines))
+    text = "".join("\t".join(line) + "\n" for line in lines)
+    (tmp_path / "local_train").write_text(re.sub(r"i(\d+)", lambda m: str(15 * 10**8 + int(m[1])), text))
     splits = loaded(tmp_path, tmp_path / "local_train").splits
     assert len(splits.train.schema.sequences) == 1
     assert splits.train.items["category"].tolist() == [

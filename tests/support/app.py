@@ -5,7 +5,8 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 from playwright.sync_api import sync_playwright
 
@@ -34,6 +35,13 @@ def chromium():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:  # with no path, Playwright uses its own download
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+def wait_for_port(port, process):
+    while process.poll() is None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.05)
 
 
 def settle(page):
