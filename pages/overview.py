@@ -14,13 +14,15 @@ manifest, cases, wording = explorer.manifest, explorer.data.cases, explorer.word
 st.title("Overview", anchor=False)
 for warning in manifest.source.warnings:
     widgets.notice(warning)
-widgets.answer(*explorer.summary_sentences(*models))
+opening = st.container()  # filled after the chart, which need not wait for the interval
 
 left, right = st.columns(2, gap="medium")
 with left:
     widgets.chart(explorer.quality_figure(), "quality")
 with right:
     metrics_table(explorer)
+with opening:
+    widgets.answer(*explorer.summary_sentences(*models))
 
 widgets.section("Cases worth opening")
 cards = [

@@ -90,21 +90,21 @@ class SequenceUnit(nn.Module):
         hidden.addmm_(candidate.index_select(0, owner) * behaviour, on_product)
         return self._last_layer(hidden, behaviour)
 
-    def fold_history(self, behaviour: Tensor) -> tuple[Tensor, Tensor] | None:
-        """One history's share of the first layer, as a weight and bias to apply to candidates."""
+    def fold_history(self, behaviour: Tensor) -> Tensor | None:
+        """The first layer with one history built in, as a matrix for a candidate followed by a 1."""
         if self.attention is None:
             return None
         on_candidate, on_behaviour, on_product, bias = self._first_layer()
         weight = torch.addcmul(on_candidate[:, None], behaviour.T[:, :, None], on_product[:, None])
-        return weight.flatten(1), torch.addmm(bias, behaviour, on_behaviour).flatten()
+        return torch.cat([weight, torch.addmm(bias, behaviour, on_behaviour)[None]]).flatten(1)
 
     def read_for_many(
-        self, candidates: Tensor, behaviour: Tensor, folded: tuple[Tensor, Tensor] | None
+        self, candidates: Tensor, behaviour: Tensor, folded: Tensor | None
     ) -> Reading:
         """One history against every candidate, given its `fold_history`."""
         if folded is None or not len(behaviour):
             return Reading(behaviour, behaviour.new_zeros(len(candidates), len(behaviour)))
-        hidden = torch.addmm(folded[1], candidates, folded[0])
+        hidden = nn.functional.pad(candidates, (0, 1), value=1) @ folded
         return self._last_layer(hidden.view(len(candidates), len(behaviour), -1), behaviour)
 
     def weigh(self, score: Tensor, owner: Tensor, cases: int) -> Tensor:
