@@ -67,8 +67,7 @@ def shares(case: Case, plain: bool) -> None:
     shapley = case.shapley(models[0])
     method = f"Sampled from {2 * len(shapley.samples)} orders; ± is one standard error."
     widgets.caption(
-        f"{SHAPLEY_NOTE} "
-        + ("" if plain else "Computed exactly." if shapley.exact else method)
+        f"{SHAPLEY_NOTE} " + ("" if plain else "Computed exactly." if shapley.exact else method)
     )
 
 

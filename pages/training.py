@@ -27,7 +27,8 @@ with left:
     for history in gated:
         widgets.section(
             f"{model_label(history.model)}'s gates, step by step",
-            "A row is one gate, read on the same few validation cases, so counts can differ slightly from the Gates page.",
+            "A row is one gate, read on the same few validation cases, so counts can differ "
+            "slightly from the Gates page.",
         )
         widgets.chart(history.figure(), f"saturation of {history.model}")
     if not gated:

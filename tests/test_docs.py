@@ -13,7 +13,11 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def blocks(language):
-    return [b for page in PAGES for b in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)]
+    return [
+        b
+        for page in PAGES
+        for b in re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
+    ]
 
 
 @pytest.mark.parametrize("code", blocks("python"), ids=len)
@@ -30,9 +34,14 @@ def test_recipes_load(text, tmp_path):
 
 
 def test_every_option_is_documented():
-    for page, kinds in (("recipes", (ModelRecipe, DataOptions, ReadOptions)), ("gates", (Thresholds,))):
+    for page, kinds in (
+        ("recipes", (ModelRecipe, DataOptions, ReadOptions)),
+        ("gates", (Thresholds,)),
+    ):
         text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
-        assert [name for kind in kinds for name in kind.model_fields if f"`{name}`" not in text] == []
+        assert [
+            name for kind in kinds for name in kind.model_fields if f"`{name}`" not in text
+        ] == []
 
 
 def test_links_lead_somewhere():

@@ -57,7 +57,9 @@ def check(
             "gates": []
             if table is None
             else table.astype(object).where(table.notna(), None).to_dict("records"),
-            "findings": [asdict(f) | {"advice": f.advice, "recipe": remedy_lines(model, [f])} for f in found],
+            "findings": [
+                asdict(f) | {"advice": f.advice, "recipe": remedy_lines(model, [f])} for f in found
+            ],
             "recipe": remedy_lines(model, found),
         }
     return {"thresholds": thresholds.model_dump(), "models": report}

@@ -62,7 +62,9 @@ class TrainingHistory:
         if len(later):
             middle = int(later.quantile(0.5, interpolation="higher"))
             when.append(f"half of {'the rest' if born else 'them'} by step {middle:,}")
-        return f"{sentence} By then {count(len(deaths), 'gate')} had stuck for good: {listed(when)}."
+        return (
+            f"{sentence} By then {count(len(deaths), 'gate')} had stuck for good: {listed(when)}."
+        )
 
     def figure(self) -> go.Figure:
         best = self.space.manifest.models[self.model].best_step

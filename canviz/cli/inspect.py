@@ -111,7 +111,9 @@ def check(
         for finding in entry["findings"]:
             say(f"  {'Fault' if finding['fault'] else 'Note'}: {finding['advice']}")
         if entry["recipe"]:
-            say("  The first of these, as a recipe:\n    " + entry["recipe"].replace("\n", "\n    "))
+            say(
+                "  The first of these, as a recipe:\n    " + entry["recipe"].replace("\n", "\n    ")
+            )
     if any(entry["fault"] for entry in result["models"].values()):
         raise typer.Exit(FAULT)
 

@@ -9,7 +9,7 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.data.clock import CLOCK_FIELDS
 from canviz.data.schema import TAG_SEPARATOR, Kind, Side
-from canviz.ingest.headers import AMOUNT, CODE, PRICE, TAGS, header_key, words
+from canviz.ingest.headers import AMOUNT, CODE, OUTCOME, PRICE, TAGS, header_key, words
 from canviz.ingest.options import Columns, ReadOptions
 from canviz.metrics import auc
 from canviz.tables.table import LIST_SEPARATOR, Table
@@ -80,6 +80,10 @@ class FieldPlanner:
                 side, why_not = "item", None
             elif label is None and side == "context" and not told and _is_measurement(cells):
                 why_not = "it measures the event, and an invented negative has no such value"
+                if values.nunique() == 2:
+                    why_not += f"; if it is the label, pass --column label={column}"
+            elif label is not None and not told and OUTCOME.search(header_key(column)):
+                why_not = "by its name, it is known only after the impression"
             if label is not None and _gives_away(values, label[rows]):
                 why_not = "it gives away the label"
                 self.warnings.append(f"Column {column!r} was left out: it gives away the label.")
@@ -210,6 +214,12 @@ def _gives_away(values: pd.Series, label: Array) -> bool:
     if min((label == 0).sum(), (label == 1).sum()) < 20:
         return False
     codes = pd.factorize(values, use_na_sentinel=False)[0]
+    unusual = codes != np.bincount(codes[label == 0]).argmax()
+    if (
+        unusual[label == 1].sum() >= 20
+        and unusual[label == 0].mean() <= 0.01 * unusual[label == 1].mean()
+    ):
+        return True  # such as a duration that only clicks have
     fitted = np.random.default_rng(0).random(len(label)) < 0.5
     size = codes.max() + 1
     rate = (np.bincount(codes[fitted], label[fitted], size) + label.mean()) / (

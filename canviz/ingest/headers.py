@@ -35,6 +35,7 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
         "(timestamp|datetime|time|ts)(ms|s|utc)?|(行为|事件|点击|下单|购买|操作)?(时间戳?|日期时间)",
         "(event|transaction|order|invoice|purchase)?date|(created|occurred|clicked)at|epoch|日期",
         ".*(timestamp|datetime)|day|dt|ds|when",
+        ".*(time|date|时间|日期)",
     ),
     "behaviour": (
         "(behaviou?r|event|action|interaction)(type|name)?|btag|(用户)?(行为|事件|操作)(类型|类别)?",
@@ -42,7 +43,8 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
     ),
     "label": (
         "label|clk|(is|was)?click(ed)?|是否点击",
-        "y|target|outcome|response|converted|点击|标签",
+        "y|target|outcome|response|(?!no|un|last|prev|hist).*(click(s|ed)?|clk|label)|点击.*|标签",
+        "converted|(is|has)?(bought|buy|purchased?)|是否(购买|转化|下单)",
     ),
     "name": (
         f"(item|{_ITEMS})(name|title)|(商品|物品|产品|电影)(名称?|标题)",
@@ -58,7 +60,12 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
 }
 
 HISTORY = re.compile(r"hist|seq|历史|序列")
-HISTORY_SIZE = re.compile(r"len(gth)?$|count|num(ber)?$|size$|长度")
+HISTORY_SIZE = re.compile(r"len(gth)?$|count|num(ber)?$|size$|no$|index|ctr|rate$|长度")
+OUTCOME = re.compile(
+    r"(play|watch|view|stay|read)(ed)?(time|duration|ratio)|dwell|longview|停留|(播放|观看)时长"
+    r"|^is(like|follow|comment|forward|share|hate|buy)"
+)
+IMPRESSIONS = ("impression", "imp", "exposure", "expose", "show", "shown", "曝光", "展现", "展示")
 PRICE = re.compile(r"price|价格|单价")
 AMOUNT = re.compile(
     r"price|amount|cost|count|quantity|qty|rating|score|duration|age$|year|len|价|金额|数量|年龄|评分"

@@ -9,18 +9,19 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.data.cases import Events
 from canviz.data.schema import Schema
+from canviz.errors import InputError
 from canviz.ingest.attributes import Entities
 from canviz.ingest.fields import Placed
 from canviz.ingest.headers import words
 from canviz.ingest.options import ReadOptions
 from canviz.tables.table import Table
 from canviz.tables.times import parse_times
-from canviz.tables.values import categories, identifiers, is_missing_word, split_lists
+from canviz.tables.values import categories, identifiers, split_lists
 
 _FILLER = re.compile(r"hist(ory)?|seq(uence)?|list|items?|ids?|user")
 _TIMES = r"time|[\W_]ts$|时间"
 _BESIDE = re.compile(
-    rf"cate?(gory|gories|s)?(?![a-z])|brand|genre|tags?$|prices$|类目|类别|品牌|{_TIMES}"
+    rf"cate?(gory|gories|s)?(?![a-z])|brand|shop|rating|genre|tags?$|prices$|类目|类别|品牌|{_TIMES}"
 )
 
 
@@ -55,27 +56,32 @@ def read_histories(
     trained: Schema | None = None,
 ) -> tuple[list[HistoryColumn], list[str]]:
     """The sequences of items, each with the lists that run beside it, and notes."""
-    found = [_read_column(rows[column], options) for column in columns]
+    found = [_read_column(rows[column], candidates, options) for column in columns]
+    if all(history.entries.isna().any() for history in found):
+        raise InputError(f"The history {columns[0]!r} has blank entries.")
+
+    def likeness(history: HistoryColumn) -> tuple[bool, bool, int]:
+        shared = history.entries.cat.categories.isin(candidates).sum()
+        return not _is_beside(history.column), "item" in history.column.lower(), int(shared)
+
     # The list that looks most like candidates leads; one of equal lengths only describes it.
-    likeness = {
-        h.column: (not _BESIDE.search(h.column.lower()), h.entries.isin(candidates).any())
-        for h in found
-    }
     sequences: list[HistoryColumn] = []
-    for history in sorted(found, key=lambda h: likeness[h.column], reverse=True):
-        length = history.stop - history.start
+    notes = []
+    for history in sorted(found, key=likeness, reverse=True):
+        length, beside = history.stop - history.start, _is_beside(history.column)
         leaders = [s for s in sequences if (s.stop - s.start == length).all()]
-        leader = next((s for s in leaders if history.name.startswith(s.name)), None)
-        leader = leader or next(iter(leaders), None)
-        names_items = likeness[history.column][0] and not history.column.startswith("column ")
-        own = names_items and history.entries.isin(candidates).mean() > 0.5
-        expected = trained and names_items and len(sequences) < len(trained.sequences)
-        if leader is None or own or expected:
-            sequences.append(history)
+        leaders.sort(key=lambda s: not history.name.startswith(s.name))
+        # Equal lengths prove nothing where every list has one length.
+        own = np.ptp(length) == 0 and history.entries.isin(candidates).mean() > 0.5
+        expected = trained and len(sequences) < len(trained.sequences)
+        if leaders and (beside or not (own or expected)):
+            _attach(leaders[0], history, rows, options)
+        elif beside and sequences:
+            notes.append(f"{history.column!r} is left out: its lengths match no list of items.")
         else:
-            _attach(leader, history, rows, options)
-    notes = [note for s in sequences if (note := _drop_padding(s, candidates))]
-    return sequences, notes
+            sequences.append(history)
+    sequences.sort(key=lambda history: columns.index(history.column))
+    return sequences, notes + [note for s in sequences if (note := _drop_padding(s, candidates))]
 
 
 def as_events(histories: list[HistoryColumn], items: pd.Index) -> tuple[Array, Array, Events]:
@@ -110,22 +116,27 @@ def use_lists_beside(
         table.account.columns[column] = use
 
 
-def _entries(texts: pd.Series, options: ReadOptions) -> tuple[pd.Series, Array]:
-    # "NA" may be an item. A lone "nan" or "None" is how pandas and Python print an empty cell.
-    entries, owner = split_lists(texts.mask(is_missing_word(texts) & (texts != "NA")))
+def _is_beside(column: str) -> bool:
+    return bool(_BESIDE.search(column.lower()))
+
+
+def _entries(
+    texts: pd.Series, options: ReadOptions, candidates: pd.Index | None = None
+) -> tuple[pd.Series, Array]:
+    entries, owner = split_lists(texts, candidates, keep_blanks=_is_beside(str(texts.name)))
     if options.history_order == "newest-first":
         order = np.lexsort((-np.arange(len(owner)), owner))
         entries = entries.iloc[order]
     return entries.set_axis(texts.index[owner]), owner
 
 
-def _read_column(cells: pd.Series, options: ReadOptions) -> HistoryColumn:
+def _read_column(cells: pd.Series, candidates: pd.Index, options: ReadOptions) -> HistoryColumn:
     text_of_row = pd.factorize(cells, use_na_sentinel=False)[0]
     first_rows = np.unique(text_of_row, return_index=True)[1]
-    entries, owner = _entries(cells.iloc[first_rows], options)
+    entries, owner = _entries(cells.iloc[first_rows], options, candidates)
     length = np.bincount(owner, minlength=len(first_rows))
     stop = length.cumsum()
-    ids = pd.Series(identifiers(entries))
+    ids = pd.Series(categories(entries) if _is_beside(str(cells.name)) else identifiers(entries))
     return HistoryColumn(
         str(cells.name), ids, (stop - length)[text_of_row], stop[text_of_row], first_rows
     )
@@ -142,7 +153,7 @@ def _attach(
 
 def _drop_padding(history: HistoryColumn, candidates: pd.Index) -> str | None:
     """Lists that all have one length, and runs of an id that is never a candidate, are padded."""
-    if len(np.unique(history.stop - history.start)) > 1:
+    if len(np.setdiff1d(history.stop - history.start, 0)) > 1:
         return None
     for filler in ("0", "-1"):
         padding = (history.entries == filler).to_numpy()

@@ -45,3 +45,19 @@ def refuse_length_leak(cases: Cases, file: str) -> None:
             f"{max(area, 1 - area):.2f} by itself), so any result would be inflated. Build each "
             "history from the events strictly before its row, in the same way for both labels."
         )
+
+
+def refuse_misplaced_times(cases: Cases, file: str) -> None:
+    """Where the entries have times, they must run up to the row's own time and no further."""
+    time, filled = np.append(cases.events.time, np.nan), cases.stop > cases.start
+    oldest, newest = (np.where(filled, time[at], np.nan) for at in (cases.start, cases.stop - 1))
+    if (oldest > newest).sum() > (oldest < newest).sum():
+        raise InputError(
+            f"{file}: by their times, the histories run the other way. Set history_order, under "
+            '[read] in a recipe, to "newest-first" or "oldest-first".'
+        )
+    if late := int((np.fmax(oldest, newest) > cases.time[:, None]).any(axis=1).sum()):
+        raise InputError(
+            f"{file}: {late:,} histories hold an entry that is later than their row, so any result "
+            "would be inflated. Build each history from the events strictly before its row."
+        )

@@ -17,12 +17,12 @@ from canviz.errors import InputError
 from canviz.ingest.attributes import Entities, SideTable
 from canviz.ingest.fields import FieldPlanner, parse_field
 from canviz.ingest.histories import HistoryColumn, as_events, read_histories, use_lists_beside
-from canviz.ingest.leaks import candidate_leak, refuse_length_leak
+from canviz.ingest.leaks import candidate_leak, refuse_length_leak, refuse_misplaced_times
 from canviz.ingest.options import Columns, ReadOptions
 from canviz.ingest.roles import field_columns, find_column
-from canviz.ingest.rows import Keys, read_keys, require_two_classes
+from canviz.ingest.rows import Keys, read_keys, read_times, require_two_classes
 from canviz.tables.table import Table
-from canviz.tables.values import categories
+from canviz.tables.values import as_lists, categories
 
 
 def prepared_to_splits(
@@ -74,6 +74,7 @@ def prepared_to_splits(
     )
     if not cases.history_length.any():
         raise InputError(f"{table.account.file}: {histories[0].column!r} is empty in every row.")
+    refuse_misplaced_times(cases, table.account.file)
     names = _sequence_names(histories, table)
     limits = options.limits(names)
     leaks = (candidate_leak(cases.take(rows).cut_to(limits)) for rows in (order, parts[2]))
@@ -127,7 +128,14 @@ def _read_together(
             f"{test.account.file} lacks the column {missing[0]!r} of the training file."
         )
     test.rows = test.rows[list(found.values())].set_axis(wanted, axis=1)
-    more = read_keys(test, roles, options)
+    # Read beside the training rows, whose dates may settle the order of day and month.
+    together = read_times(replace(table, rows=pd.concat([table.rows, test.rows])), roles, options)
+    more = read_keys(
+        test, roles, options, replace(together, seconds=together.seconds[len(table.rows) :])
+    )
+    for column in roles["history"]:  # the files may join their lists differently
+        for own, ids in ((table, keys.item), (test, more.item)):
+            own.rows[column] = as_lists(own.rows[column], ids.categories)
     test.account.columns.clear()
     assert more.label is not None
     both = replace(table, rows=pd.concat([table.rows, test.rows]))

@@ -131,11 +131,14 @@ def _guess_by_header(
         for level, pattern in enumerate(ROLE_HEADERS[role])
     ]
     if role == "time":
-        named = [column for level in levels for column in level]
+        named = {column for level in levels for column in level}
+        dated = [c for c in named if rows[c].notna().mean() > 0.9 and _holds_dates(rows[c])]
         clocks = [column for column in named if is_time_of_day(rows[column])]
-        if clocks and len(named) == 2 and len(clocks) == 1:
-            roles[role] = [next(c for c in named if c not in clocks), *clocks]
+        if len(clocks) == len(dated) == 1:
+            roles[role] = dated + clocks
             return
+        # Real dates beat a likelier header: "time" may be seconds watched.
+        levels = [[c for c in level if c in dated] for level in levels] if dated else levels[:-1]
     found = next((level for level in levels if level), [])
     if len(found) > 1 and role in ("user", "item", "time", "label", "behaviour"):
         if strict:
@@ -171,8 +174,10 @@ def _is_history(rows: pd.DataFrame, column: str, roles: Columns, prepared: bool)
     cells, key = rows[column].dropna().head(2_000), header_key(column)
     entries, _ = split_lists(cells)
     lists = len(entries) > len(cells) or cells.str.startswith("[").any()
-    if HISTORY.search(key) and not HISTORY_SIZE.search(key) and (lists or prepared):
-        return True
+    if HISTORY.search(key) and not HISTORY_SIZE.search(key):
+        items = rows[roles["item"][0]] if "item" in roles else cells
+        if lists or (prepared and (cells.empty or cells.isin(items).mean() > 0.2)):
+            return True
     if "item" not in roles or column.startswith("column "):
         joined = cells.str.contains(rf"[{LIST_SEPARATOR}^]").any()
         return bool(joined) or (len(entries) > 3 * len(cells) and not _holds_dates(cells))

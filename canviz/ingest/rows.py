@@ -31,11 +31,15 @@ def read_times(table: Table, roles: Columns, options: ReadOptions) -> Times:
         return Times(np.full(len(table.rows), np.nan), False)
     cells, *time_of_day = (table.rows[column] for column in roles["time"])
     for more in time_of_day:
+        if more.dropna().str.isdecimal().all():  # 61443 is 06:14:43
+            more = more.str.zfill(6).str.replace(r"(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", regex=True)
         cells = (cells + " " + more).rename(cells.name)
     return parse_times(cells, options.date_order)
 
 
-def read_keys(table: Table, roles: Columns, options: ReadOptions) -> Keys:
+def read_keys(
+    table: Table, roles: Columns, options: ReadOptions, times: Times | None = None
+) -> Keys:
     for role, columns in roles.items():
         use = "left out, as told" if role == "ignore" else role
         table.account.columns |= dict.fromkeys(columns, use)
@@ -44,7 +48,12 @@ def read_keys(table: Table, roles: Columns, options: ReadOptions) -> Keys:
         raise _no_rows(table)
     user, item = (identifiers(rows[roles[role][0]]) for role in ("user", "item"))
     problems = {"with no user": user.isna(), "with no item": item.isna()}
-    times = read_times(table, roles, options)
+    for role, ids in (("user", user), ("item", item)):
+        for word in ids.categories[is_missing_word(pd.Series(ids.categories))]:
+            table.account.columns[roles[role][0]] += (
+                f" ({word} is an id, on {(ids == word).sum():,} rows)"
+            )
+    times = times or read_times(table, roles, options)
     if "time" in roles:
         unreadable = np.isnan(times.seconds)
         _refuse_if_mostly(table, roles["time"][0], unreadable, "time", "a date or a number")

@@ -91,7 +91,7 @@ class SequenceUnit(nn.Module):
         return self._last_layer(hidden, behaviour)
 
     def fold_history(self, behaviour: Tensor) -> Tensor | None:
-        """The first layer with one history built in, as a matrix for a candidate followed by a 1."""
+        """The first layer with one history built in, as a matrix for [candidate, 1]."""
         if self.attention is None:
             return None
         on_candidate, on_behaviour, on_product, bias = self._first_layer()

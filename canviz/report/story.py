@@ -78,7 +78,9 @@ def _pushes(setting: Setting, standing: Standing) -> str:
         item = effects.strongest(sign)
         if item is not None and abs(_effect_of(effects, item)) >= NEGLIGIBLE:
             without = standing.rank_without[item]
-            clause = f"{_subject(setting, item)} {verb} most{_consequence(sign, standing.rank, without)}"
+            clause = (
+                f"{_subject(setting, item)} {verb} most{_consequence(sign, standing.rank, without)}"
+            )
             clauses.append((sign * (without - standing.rank) > 0, clause))
     if not clauses:
         return "No single item in the history moves the score much."

@@ -151,7 +151,9 @@ def faithfulness(studies: dict[str, Faithfulness]) -> str:
     measured = {model: study for model, study in studies.items() if len(study.case)}
     if not measured:
         return "No sequence here has five behaviours, so attention cannot be tested."
-    shares = [f"{s.top_agrees.mean():.0%} of {model_label(m)}'s sequences" for m, s in measured.items()]
+    shares = [
+        f"{s.top_agrees.mean():.0%} of {model_label(m)}'s sequences" for m, s in measured.items()
+    ]
     first = next(iter(measured.values()))
     return (
         "The most attended behaviour is also the one that moves the score most in "

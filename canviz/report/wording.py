@@ -91,7 +91,7 @@ def fixed(value: float, digits: int, style: str = "f") -> str:
 
 
 def score_text(score: float) -> str:
-    """Two decimals, and more near 0 and 1, where click rates and sure cases would all look alike."""
+    """Two decimals, and more near 0 and 1, where click rates and sure cases would look alike."""
     if score < 0.1:
         return f"{score:.3f}" if score >= 0.01 else f"{score:.4f}"
     return f"{score:.2f}" if score < 0.99 else f"{score:.3f}" if score < 0.999 else ">0.999"

@@ -40,7 +40,9 @@ def find_header(rows: list[list[str]]) -> Header:
         start = next(number for number in full if len(rows[number]) == width)
         return Header(unique_names([""] * width), start, start, False, {})
     start = max(headers, key=filled.__getitem__)
-    cells = (rows[start] + [""] * width)[:width]
+    # R leaves out the header of its row numbers. A row that ends in a separator looks alike.
+    numbered = len(rows[start]) == width - 1 and any(any(row[width - 1 :]) for row in rows[start:])
+    cells = ([""] * numbered + rows[start] + [""] * width)[:width]
     typed = [_RECBOLE_HEADER.fullmatch(cell) for cell in cells]
     names = unique_names([m[1] if m else cell for m, cell in zip(typed, cells, strict=True)])
     types = {name: m[2].lower() for name, m in zip(names, typed, strict=True) if m}

@@ -21,6 +21,7 @@ from canviz.tables.table import Account, Table
 from canviz.tables.text import Source, file_source, is_data_file, text_blocks, zip_sources
 from canviz.tables.typed import Block, read_json_lines, read_parquet, read_workbook
 
+_NOTHING = pa.array(["", "\\N"], pa.large_string())  # the second is how Hive and MySQL write null
 _UNREADABLE = (
     OSError,
     EOFError,
@@ -64,7 +65,10 @@ def _blocks(path: Path, encoding: str | None) -> Iterator[Table]:
                 for header, rows, lines in _read_source(source, encoding, account, stack):
                     for key, value in partitions:
                         if key not in rows.column_names:
-                            rows = rows.append_column(key, pa.repeat(_unescape(value), len(rows)))
+                            rows = rows.append_column(
+                                key,
+                                pa.repeat(pa.scalar(_unescape(value), _NOTHING.type), len(rows)),
+                            )
                     account.read += len(rows)
                     block = Table(_tidy(rows).set_axis(lines), account)
                     if header:
@@ -123,6 +127,6 @@ def _read_source(
 def _tidy(rows: pa.Table) -> pd.DataFrame:
     """Cells without the spaces around them, and missing where nothing is left."""
     trimmed = (pc.utf8_trim_whitespace(cells) for cells in rows.columns)
-    columns = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in trimmed]
+    columns = [pc.if_else(pc.is_in(cells, _NOTHING), None, cells) for cells in trimmed]
     frame: pd.DataFrame = pa.table(columns, rows.column_names).to_pandas()
     return frame

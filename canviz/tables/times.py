@@ -17,7 +17,13 @@ DAY = 86_400
 YEAR = 365 * DAY
 EARLIEST_EPOCH = 1e8  # 1973; smaller numbers are taken as a plain order
 _SPREADSHEET_EPOCH = 25_569  # 1 January 1970, in a spreadsheet's count of days
-_COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT_DATES = {
+    8: "%Y%m%d",
+    10: "%Y%m%d%H",
+    12: "%Y%m%d%H%M",
+    14: "%Y%m%d%H%M%S",
+    17: "%Y%m%d%H%M%S%f",
+}
 _TIME_OF_DAY = (
     r"(?i)T?(?P<early>[上下]午)?\s*(?P<hour>\d{1,2})[:时](?P<minute>\d\d)分?"
     r"(?::?(?P<second>\d\d(?:[.,]\d+)?)秒?)?\s*(?P<late>[ap]\.?m\.?)?\s*(?:Z|UTC|GMT)?"
@@ -47,7 +53,12 @@ def parse_times(column: pd.Series, order: DateOrder | None) -> Times:
 
 
 def is_time_of_day(column: pd.Series) -> bool:
-    return bool(column.dropna().head(200).str.fullmatch(_TIME_OF_DAY).mean() > 0.9)
+    texts = column.dropna()
+    packed = (
+        texts.str.fullmatch(r"[012]?\d?([0-5]\d){2}|[0-5]?\d{1,3}").all()
+        and (texts.str.len() >= 5).mean() > 0.5
+    )
+    return bool(packed or texts.head(200).str.fullmatch(_TIME_OF_DAY).mean() > 0.9)
 
 
 def wild(times: Times) -> Array:
@@ -61,16 +72,27 @@ def wild(times: Times) -> Array:
 
 def _seconds(moments: pd.Series) -> Array:
     return np.asarray(
-        (moments.dt.as_unit("us") - pd.Timestamp(0)).to_numpy() / np.timedelta64(1, "s")
+        (moments.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
     )
 
 
 def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
+    if sample.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+1\d").mean() > 0.9:
+        raise InputError(
+            f"Column {column.name!r}: times such as {sample.iloc[0]} were rounded when the file "
+            "was saved, so their order is lost. Export the column as text."
+        )
+    sample = sample.str.replace(" ", "")
     layout = _COMPACT_DATES.get(int(sample.str.len().median()))
     if layout:
         years = pd.to_datetime(sample, format=layout, errors="coerce").dt.year
         if years.between(1971, 2099).mean() > 0.95:
-            return Times(_seconds(pd.to_datetime(column, format=layout, errors="coerce")), True)
+            return Times(
+                _seconds(
+                    pd.to_datetime(column.str.replace(" ", ""), format=layout, errors="coerce")
+                ),
+                True,
+            )
     try:
         values = pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
@@ -93,6 +115,8 @@ def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
 def _from_text(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
     """The date and the time of day apart: a log has few distinct dates, in any spelling."""
     texts = texts.str.replace("[\u00a0\u202f]", " ", regex=True)
+    texts = texts.str.replace(r"(/\d{4}):", r"\1 ", regex=True)  # a web server's log
+    texts = texts.str.replace(r"(\d{4} \d\d?)\.(\d\d)$", r"\1:\2", regex=True)
     cells = pa.array(texts)
     found = pa.Table.from_struct_array(pc.extract_regex(cells, _TIME_OF_DAY)).to_pandas()
     hour, minute, second, zone_hours, zone_minutes = (
@@ -111,6 +135,12 @@ def _from_text(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> 
 def _dates(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
     texts = texts.str.replace("[年月]", "-", regex=True).str.replace("日", "")
     parts = texts.str.extract(_YEAR_LAST).dropna()
+    if (
+        len(parts)
+        and (parts[2].str.len() == 2).all()
+        and parts[2].nunique() > 3 * parts[0].nunique()
+    ):
+        parts, order = parts[[2, 1, 0]].set_axis([0, 1, 2], axis=1), "day-first"  # the year leads
     if len(parts):
         first, second = (parts[number].astype(int) for number in (0, 1))
         order = order or _date_order(first, second, texts, column)
@@ -122,7 +152,7 @@ def _dates(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Arra
     # Without a day and a year, the parser would fill in today's.
     complete = texts.where(texts.str.contains(r"\d.*\D.*\d\d|\d{8}"))
     moments = pd.to_datetime(complete, format="mixed", errors="coerce", utc=True)
-    return _seconds(moments.dt.tz_localize(None))
+    return _seconds(moments.dt.tz_localize(None).where(moments.dt.year > 1))
 
 
 def _date_order(

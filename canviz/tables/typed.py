@@ -48,7 +48,12 @@ def _as_text(cells: pa.Array) -> pa.Array:
         whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), _EXACT_IN_A_FLOAT))
         integers = pc.if_else(whole, wide, None).cast(pa.int64()).cast(_TEXT)
         return pc.if_else(pc.is_nan(wide), None, pc.coalesce(integers, cells.cast(_TEXT)))
-    return cells.cast(_TEXT)
+    if pa.types.is_decimal(kind):
+        return pc.replace_substring_regex(cells.cast(_TEXT), r"^(0)E-\d+$|\.0+$", r"\1")
+    try:
+        return cells.cast(_TEXT)
+    except pa.ArrowInvalid:  # bytes that are no text, such as a UUID
+        return pa.array([cell and cell.hex() for cell in cells.to_pylist()], _TEXT)
 
 
 def read_workbook(stream: IO[bytes], size: int, account: Account) -> Iterator[Block]:
@@ -56,7 +61,8 @@ def read_workbook(stream: IO[bytes], size: int, account: Account) -> Iterator[Bl
     check_unpacked(size, sum(member.file_size for member in members), MAX_SHEET_BYTES)
     stream.seek(0)
     workbook = CalamineWorkbook.from_filelike(stream)
-    sheet = max(map(workbook.get_sheet_by_name, workbook.sheet_names), key=lambda s: s.height)
+    sheets = (workbook.get_sheet_by_name(n, load_merged_cells=False) for n in workbook.sheet_names)
+    sheet = max(sheets, key=lambda sheet: sheet.height)
     check_columns(sheet.total_width)
     if len(workbook.sheet_names) > 1:
         account.file += f" (its longest sheet, {sheet.name})"

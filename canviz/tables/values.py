@@ -28,7 +28,7 @@ def by_distinct(column: pd.Series, parse: Callable[[pd.Series], Array]) -> Array
 
 def exact_ids(texts: pd.Series) -> pd.Series:
     """Ids as written, except that 123.0 is 123: a float column has only added the zero."""
-    return texts.str.replace(r"^(-?\d+)[.,]0{1,2}$", r"\1", regex=True).str.normalize("NFC")
+    return texts.str.replace(r"^(-?\d+)[.,](?:00?|0{4,})$", r"\1", regex=True).str.normalize("NFC")
 
 
 def categories(column: pd.Series) -> pd.Categorical:
@@ -104,18 +104,27 @@ def keywords(texts: pd.Series) -> pd.Series:
     return plain.str.replace(r"([a-z])\.$", r"\1", regex=True)
 
 
-def split_lists(column: pd.Series) -> tuple[pd.Series, Array]:
+def as_lists(column: pd.Series, whole: pd.Index | None = None) -> pd.Series:
+    """Each cell with LIST_SEPARATOR after every entry. A cell that is in `whole` is one entry."""
+    # "NA" may be an item. A lone "nan" or "None" is how pandas and Python print an empty cell.
+    texts = column.mask(is_missing_word(column) & (column != "NA")).fillna("")
+    single = texts.isin([] if whole is None else whole)
+    lists = texts.mask(single, "")
+    if lists.str.match(r"[\[(]").any():  # as Python, NumPy or JSON print a list
+        lists = lists.str.replace(r"""^[\[(]\s*|\s*[\])]$|["']""", "", regex=True)
+        lists = lists.str.replace(r"\s*\n\s*", " ", regex=True)
+    marks = (mark for mark in LIST_SEPARATORS if lists.str.contains(mark, regex=False).any())
+    lists = lists.str.replace(next(marks, LIST_SEPARATOR), LIST_SEPARATOR).mask(single, texts)
+    return lists.mask((lists != "") & ~lists.str.endswith(LIST_SEPARATOR), lists + LIST_SEPARATOR)
+
+
+def split_lists(
+    column: pd.Series, whole: pd.Index | None = None, keep_blanks: bool = False
+) -> tuple[pd.Series, Array]:
     """The entries of every cell end to end, and the row that each came from."""
-    texts = column.fillna("")
-    if texts.str.match(r"[\[(]").any():  # as Python, NumPy or JSON print a list
-        texts = texts.str.replace(r"""^[\[(]\s*|\s*[\])]$|["']""", "", regex=True)
-        texts = texts.str.replace(r"\s*\n\s*", " ", regex=True)
-    separator = next(
-        (mark for mark in LIST_SEPARATORS if texts.str.contains(mark, regex=False).any()),
-        LIST_SEPARATOR,
-    )
-    lists = pc.split_pattern(pa.array(texts), separator)
-    entries = pc.utf8_trim_whitespace(pc.list_flatten(lists))
-    filled = pc.not_equal(entries, "")
-    owner = np.asarray(pc.list_parent_indices(lists).filter(filled))
-    return pd.Series(entries.filter(filled), dtype="str", name=column.name), owner
+    lists = pc.split_pattern(pa.array(as_lists(column, whole)), LIST_SEPARATOR)
+    entries = pd.Series(pc.utf8_trim_whitespace(pc.list_flatten(lists)), dtype="str")
+    owner = np.asarray(pc.list_parent_indices(lists))
+    blank = (entries == "").to_numpy()
+    kept = np.diff(owner, append=-1) == 0 if keep_blanks else ~blank
+    return entries.mask(blank)[kept].reset_index(drop=True).rename(column.name), owner[kept]

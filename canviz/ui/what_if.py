@@ -62,7 +62,9 @@ def editors(explorer: Explorer, case: Case) -> None:
         _item_picker(explorer, "Swap the candidate for", "swap", on_change=swapped)
     with add:
         unit = explorer.units[0]
-        added = _applying(case, "addition", lambda item: replace(case.edits, add=(*case.edits.add, (unit, item))))
+        added = _applying(
+            case, "addition", lambda item: replace(case.edits, add=(*case.edits.add, (unit, item)))
+        )
         if len(explorer.units) > 1:
             unit = st.selectbox("Add a behaviour of type", explorer.units)
         _item_picker(explorer, "Add this item", "addition", on_change=added)

@@ -61,10 +61,14 @@ def test_plain_streamlit_opens_a_deep_link_and_reports_a_bad_run(tmp_path, visit
         port = free_port()
         options = f"--server.port={port}", "--server.headless=true"
         command = [sys.executable, "-m", "streamlit", "run", ROOT / "app.py", *options]
-        with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"CANVIZ_RUN": str(run)}) as server:
+        with subprocess.Popen(
+            command, cwd=tmp_path, env=os.environ | {"CANVIZ_RUN": str(run)}
+        ) as server:
             try:
                 wait_for_port(port, server)
                 assert words in visit(f"http://127.0.0.1:{port}/case?case=5").inner_text("body")
-                assert {s.laddr.ip for s in psutil.Process(server.pid).net_connections()} == {"127.0.0.1"}
+                assert {s.laddr.ip for s in psutil.Process(server.pid).net_connections()} == {
+                    "127.0.0.1"
+                }
             finally:
                 server.terminate()

@@ -1,4 +1,5 @@
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,23 @@ SAVED = {
         .assign(name=None, type=None)
         .to_csv(p, index=False)
     ),
+    "r.txt": lambda p: LOG.to_csv(p, sep=" ", index_label=False),
+    "year-first.csv": dated("%y/%m/%d %H:%M:%S"),
+    "compact.csv": dated("%Y%m%d %H%M%S"),
+    "apache.csv": dated("%d/%b/%Y:%H:%M:%S +0000"),
+    "packed-time.csv": lambda p: (
+        LOG.drop(columns="timestamp")
+        .assign(date=DATES.dt.strftime("%Y%m%d"), time=DATES.dt.strftime("%H%M%S").astype(int))
+        .to_csv(p, index=False)
+    ),
+    "seconds-watched.csv": lambda p: (
+        LOG.drop(columns="timestamp")
+        .assign(created_at=DATES, time=np.arange(400) % 90)
+        .to_csv(p, index=False)
+    ),
+    "decimal.parquet": lambda p: LOG.assign(
+        item_id=[Decimal(f"{item}.0000000000") for item in LOG["item_id"]]
+    ).to_parquet(p),
     "with-index.csv": lambda p: LOG.to_csv(p),
 }
 
@@ -147,6 +165,37 @@ def test_a_column_that_gives_away_the_label_is_left_out(tmp_path):
     assert splits.warnings == ("Column 'dwell' was left out: it gives away the label.",)
 
 
+@pytest.mark.parametrize("label", ["clicks", "has_clicked", "点击标签", "是否购买"])
+def test_a_labelled_log_is_not_mistaken_for_something_else(tmp_path, label):
+    log, random = shop_log(events=1_000), np.random.default_rng(5)
+    clicked = random.integers(2, size=len(log))
+    log = log.assign(
+        seq_no=np.arange(len(log)) % 30,
+        hist_ctr=random.random(len(log)),
+        click_time=log["timestamp"].where(clicked == 1),
+        duration=clicked * random.integers(2, size=len(log)) * 1.5,
+        **{label: clicked},
+    )
+    splits = loaded(tmp_path, log).splits
+    assert splits.negatives == "real"
+    assert {"duration", "click_time"}.isdisjoint(f.name for f in splits.train.schema.fields)
+
+
+def test_an_impression_is_no_positive(tmp_path):
+    log = LOG.replace("click", "impression")
+    cases = loaded(tmp_path, log).splits.train.cases
+    assert set(cases.time) <= set(log["timestamp"][log["behaviour"] == "buy"])
+
+
+def test_placeholder_dates_and_null_users_are_skipped(tmp_path):
+    log = LOG.assign(timestamp=DATES.dt.strftime("%Y/%m/%d %H:%M"))
+    log.loc[3, "timestamp"], log.loc[4, "user_id"] = "9999/12/31 00:00", "\\N"
+    assert set(loaded(tmp_path, log).accounts[0].skipped) == {
+        "with no user",
+        "with an implausible time",
+    }
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -156,6 +205,7 @@ def test_a_column_that_gives_away_the_label_is_left_out(tmp_path):
             {"data": LOG.assign(timestamp="never")},
             "line 2: the time column 'timestamp' holds 'never'",
         ),
+        ({"data": LOG.assign(timestamp="1.71003E+12")}, "were rounded"),
         ({"data": LOG.head(12)}, "Too little data"),
         ({"data": LOG.assign(timestamp=5)}, "only 1 distinct times"),
         ({"data": LOG.assign(label=1)}, "is 1 in every row. A model needs both classes"),

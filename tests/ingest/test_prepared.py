@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from canviz.errors import InputError
@@ -46,7 +47,9 @@ def test_histories_as_lists(tmp_path):
 
 
 def test_padded_and_reversed_lists(tmp_path):
-    padded = with_history(lambda row: (row.history + ["0"] * 8)[:8])
+    padded = with_history(
+        lambda row: (row.history + ["0"] * 8)[:8] if row.history or row.Index % 2 else []
+    )
     assert every_case(loaded(tmp_path, padded)) == expected(ROWS)
     backwards, told = with_history(lambda row: row.history[::-1]), {"history_order": "newest-first"}
     assert every_case(loaded(tmp_path, backwards, read=told)) == expected(ROWS)
@@ -85,7 +88,9 @@ def test_the_six_columns_of_the_dien_authors(tmp_path):
         for r in rows.itertuples()
     ]
     text = "".join("\t".join(line) + "\n" for line in lines)
-    (tmp_path / "local_train").write_text(re.sub(r"i(\d+)", lambda m: str(15 * 10**8 + int(m[1])), text))
+    (tmp_path / "local_train").write_text(
+        re.sub(r"i(\d+)", lambda m: str(15 * 10**8 + int(m[1])), text)
+    )
     splits = loaded(tmp_path, tmp_path / "local_train").splits
     assert len(splits.train.schema.sequences) == 1
     assert splits.train.items["category"].tolist() == [
@@ -120,3 +125,36 @@ def test_a_length_that_gives_away_the_label_is_refused(tmp_path):
     rows = with_history(lambda row: [f"i{n}" for n in random.integers(40, 60, size=3 + row.label)])
     with pytest.raises(InputError, match="length of the history gives away the label"):
         loaded(tmp_path, rows)
+
+
+def test_a_test_file_may_join_its_lists_and_spell_its_dates_less_clearly(tmp_path):
+    def dated(rows, days):
+        moments = pd.to_datetime(rows["timestamp"] + days * 86_400, unit="s")
+        return rows.assign(timestamp=moments.dt.strftime("%d/%m/%Y %H:%M:%S"))
+
+    test = prepared_rows(1, rows=100)
+    splits = loaded(tmp_path, joined(dated(ROWS, 0), "^"), test=joined(dated(test, 17), " ")).splits
+    assert as_rows(splits.test) == expected(test.assign(timestamp=test["timestamp"] + 17 * 86_400))
+
+
+def test_lists_beside_the_history_are_no_sequences(tmp_path):
+    rows = joined(ROWS).replace("i", "", regex=True).rename(columns={"history": "hist_item"})
+    rows["hist_store"] = rows["hist_item"].str.replace(r"\d+", "5", regex=True)
+    rows["hist_cate"] = rows["hist_item"].str.replace("^7^", "^^")
+    assert len(loaded(tmp_path, rows).splits.train.schema.sequences) == 1
+
+
+def test_an_id_with_spaces_is_one_entry(tmp_path):
+    rows = with_history(lambda row: row.history[:1]).replace("i", "whole milk ", regex=True)
+    assert loaded(tmp_path, rows).splits.train.cases.history_length.max() == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "shift", "message"), [(1, 1, "later than their row"), (-1, -1, "other way")]
+)
+def test_history_times_must_lead_up_to_the_row(tmp_path, step, shift, message):
+    times = [
+        [r.timestamp + shift + step * n for n in range(len(r.history))] for r in ROWS.itertuples()
+    ]
+    with pytest.raises(InputError, match=message):
+        loaded(tmp_path, joined(ROWS).assign(hist_time=times))
