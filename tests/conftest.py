@@ -34,7 +34,7 @@ def small_recipe(tmp_path_factory):
 def shop_run(tmp_path_factory, small_recipe):
     """A trained run in which every item, category, user and behaviour type has a hostile name."""
     folder = tmp_path_factory.mktemp("shop")
-    log = shop_log()
+    log = shop_log().assign(quantity=1)
     log["user_id"] = "<b>secret-" + log["user_id"]
     log["behaviour"] = log["behaviour"].replace("buy", "![buy](http://127.0.0.1:9/c.png) <i>")
     log.to_csv(folder / "events.csv", index=False)

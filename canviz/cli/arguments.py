@@ -14,7 +14,7 @@ ColumnFlags = Annotated[
     typer.Option(
         metavar="ROLE=NAME",
         help="A column's role, by header or by position from 1: user, item, time, behaviour, "
-        "label, history, name, category, number, categorical, tags, field, ignore, item_key, "
+        "label, history, name, category, number, categorical, tags, field, ignore, quantity, item_key, "
         "user_key.",
     ),
 ]

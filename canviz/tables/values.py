@@ -93,7 +93,7 @@ def labels(column: pd.Series) -> Array:
     def parse(texts: pd.Series) -> Array:
         number = numbers(texts.str.replace(",", "."), "point")
         spelt = keywords(texts).map(_LABELS).to_numpy(np.float64)
-        return np.where(np.isin(number, (-1, 0, 1)), number == 1, spelt)
+        return np.asarray(np.where(np.isin(number, (-1, 0, 1)), number == 1, spelt))
 
     return by_distinct(column, parse)
 
