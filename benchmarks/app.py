@@ -17,6 +17,7 @@ from tests.support.app import chromium, free_port, wait_for_port
 LAUNCHES = 3
 CLICKS = 20
 READING_MS = 1_000
+PLOTLY = ".js-plotly-plot .main-svg"
 
 # From the click until each of the watched parts has changed and the next frame is painted.
 TIME_CLICK = """async ([button, watched]) => {
@@ -34,8 +35,10 @@ TIME_CLICK = """async ([button, watched]) => {
 
 
 @contextmanager
-def launched(browser: Browser, command: list[str]) -> Iterator[tuple[Page, float, psutil.Process]]:
-    """The page, once its first chart is drawn, and how many seconds that took."""
+def launched(
+    browser: Browser, command: list[str]
+) -> Iterator[tuple[Page, list[float], psutil.Process]]:
+    """The page, and the seconds until its first chart and its first Plotly chart are painted."""
     port, page = free_port(), browser.new_page(viewport={"width": 1280, "height": 900})
     if command[0] == PEER_PYTHON:  # peers ask for fonts and styles from other hosts
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
@@ -45,8 +48,14 @@ def launched(browser: Browser, command: list[str]) -> Iterator[tuple[Page, float
         try:
             wait_for_port(port, process)
             page.goto(f"http://127.0.0.1:{port}", wait_until="commit")
-            page.locator(".js-plotly-plot .main-svg").first.wait_for(timeout=120_000)
-            yield page, time.perf_counter() - began, psutil.Process(process.pid)
+            seconds = []
+            for drawn in (f"{PLOTLY}, .cv-quality i", PLOTLY):
+                page.wait_for_function("s => document.querySelector(s)", arg=drawn, timeout=120_000)
+                page.evaluate(
+                    "new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
+                )
+                seconds.append(time.perf_counter() - began)
+            yield page, seconds, psutil.Process(process.pid)
         finally:
             page.close()
             process.terminate()
@@ -68,21 +77,22 @@ def main() -> None:
         name: [PEER_PYTHON, str(FOLDER / "peers" / "dashboard.py"), name]
         for name in ("shapash", "explainerdashboard")
     }
-    launches: dict[str, list[float]] = {name: [] for name in commands}
+    launches: dict[str, list[list[float]]] = {name: [] for name in commands}
     result: dict[str, object] = {}
     with chromium() as browser:
         for _ in range(LAUNCHES):
             for name, command in commands.items():
                 with launched(browser, command) as (_, seconds, _):
                     launches[name].append(seconds)
-        result["launch_to_first_chart_s"] = {
-            n: round(statistics.median(s), 2) for n, s in launches.items()
-        }
+        for n, key in enumerate(("launch_to_first_chart_s", "launch_to_first_plotly_chart_s")):
+            result[key] = {
+                name: round(statistics.median(run[n] for run in runs), 2)
+                for name, runs in launches.items()
+            }
         with launched(browser, ours) as (page, _, process):
             page.get_by_role("link", name="Case", exact=True).click()
             page.locator(".cv-rows").first.wait_for()
-            # The second model's card changes last. Neighbouring cases can share a history, not
-            # effects.
+            # Neighbouring cases can share a history, but not its effects.
             watched = [".cv-answer", ".cv-history"]
             result["next_case"] = click_times(page, "Next", watched, READING_MS)
             result["next_case_with_no_pause"] = click_times(page, "Next", watched, 0)

@@ -6,15 +6,30 @@ from canviz.report.html import part
 from canviz.report.wording import fixed, model_label, with_interval
 from canviz.ui import viewer, widgets
 from canviz.ui.case_links import open_case
-from canviz.ui.tables import metrics_table
 
 explorer, models = viewer.explorer(), viewer.models()
 wording = explorer.wording
 
+
+def every_model() -> None:
+    table = explorer.metrics().sort_values("auc", ascending=False)
+    rows = [
+        [
+            model_label(name),
+            explorer.architecture(name).description,
+            *(fixed(row[metric], 4) for metric in ("auc", "gauc", "log_loss")),
+            f"{row['parameters']:,.0f}",
+        ]
+        for name, row in table.iterrows()
+    ]
+    header = ["Model", "What it is", "AUC", "GAUC", "Log loss", "Parameters"]
+    st.html(part("table", header, rows, [explorer.colours[name] for name in table.index], left=2))
+
+
 st.title("Compare", anchor=False)
 if len(models) == 1:
     widgets.answer("This run has one model, so there is nothing to compare it with.")
-    metrics_table(explorer, sizes=True)
+    every_model()
     st.stop()
 
 comparison = explorer.compare(*models)
@@ -53,5 +68,5 @@ with right:
     widgets.chart(comparison.calibration_figure(), "calibration")
 
 widgets.section("Every model")
-metrics_table(explorer, sizes=True)
+every_model()
 widgets.caption(f"{wording.score_meaning} {explorer.coverage()}")

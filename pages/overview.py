@@ -6,7 +6,6 @@ from canviz.api.checkup import findings
 from canviz.report.html import part
 from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
-from canviz.ui.tables import metrics_table
 
 explorer, models = viewer.explorer(), viewer.models()
 manifest, cases, wording = explorer.manifest, explorer.data.cases, explorer.wording
@@ -16,13 +15,13 @@ for warning in manifest.source.warnings:
     widgets.notice(warning)
 opening = st.container()  # filled after the chart, which need not wait for the interval
 
-left, right = st.columns(2, gap="medium")
+left, right = st.columns([3, 2], gap="medium")
 with left:
-    widgets.chart(explorer.quality_figure(), "quality")
-with right:
-    metrics_table(explorer)
+    st.html(explorer.quality_table())
 with opening:
     widgets.answer(*explorer.summary_sentences(*models))
+with right:
+    widgets.chart(explorer.score_figure(models[0]), "scores")
 
 widgets.section("Cases worth opening")
 cards = [

@@ -14,11 +14,8 @@ rows = pd.DataFrame(values, columns=[f"f{number}" for number in range(10)])
 forest = RandomForestClassifier(30, max_depth=5, random_state=0).fit(rows, label)
 
 if sys.argv[1] == "explainerdashboard":
-    from explainerdashboard import (
-        ClassifierExplainer,
-        ExplainerDashboard,
-        IndividualPredictionsComposite,
-    )
+    from explainerdashboard import ClassifierExplainer, ExplainerDashboard
+    from explainerdashboard.dashboard_components import IndividualPredictionsComposite
 
     explainer = ClassifierExplainer(forest, rows, label)
     # Only the tab for one row, which is the fastest that it can be. Its own run() probes the
@@ -28,9 +25,9 @@ if sys.argv[1] == "explainerdashboard":
     ).app
 else:
     from shapash import SmartExplainer
-    from shapash.webapp.smart_app import SmartApp
 
     explainer = SmartExplainer(forest)
     explainer.compile(rows)
-    app = SmartApp(explainer).app
+    explainer.init_app()
+    app = explainer.smartapp.app
 app.run(host="127.0.0.1", port=int(sys.argv[2]))

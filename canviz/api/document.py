@@ -18,7 +18,7 @@ def report_html(
     space: Workspace,
     models: list[str],
     summary: list[str],
-    quality: go.Figure,
+    quality: Markup,
     cases: list[Case],
     user_ids: bool,
     progress: Progress,
@@ -46,7 +46,7 @@ def report_html(
         model=models[0],
         summary=summary,
         shapley_note=SHAPLEY_NOTE,
-        quality=_chart(quality),
+        quality=quality,
         sections=sections,
         stylesheet=stylesheet(),
         plotly=Markup(get_plotlyjs()),  # noqa: S704

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
+from markupsafe import Markup
 from pydantic import ValidationError
 
 from canviz.analysis.selection import PRESETS, preset_cases
@@ -23,15 +24,20 @@ from canviz.api.history import TrainingHistory
 from canviz.api.scoring import score_rows
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
-from canviz.charts.quality import auc_bars
+from canviz.charts.quality import score_distributions
 from canviz.errors import InputError, first_problem
 from canviz.metrics import auc, gauc, group_aucs
 from canviz.progress import Progress, silent
 from canviz.report import verdicts
+from canviz.report.html import render
 from canviz.report.wording import count, model_label
 
-RULE = "Repeat-count rule"
-RULE_COLOUR = "rgba(138, 144, 153, 0.45)"
+RULE = {
+    "label": "Repeat-count rule",
+    "description": "How often the candidate is in the history",
+    "colour": "rgba(138, 144, 153, 0.45)",
+    "log_loss": None,
+}
 FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
 
 
@@ -55,15 +61,30 @@ class Explorer(Workspace):
         """What `canviz evaluate --json` prints."""
         return dict(self.results.get("evaluate", self._evaluate))
 
-    def quality_figure(self) -> go.Figure:
+    def quality_table(self) -> Markup:
+        """Each model's AUC as a bar, in plain HTML: it draws a second before any Plotly figure."""
         bars = [
-            (model_label(name), entry.metrics.auc, self.colours[name])
+            entry.metrics.model_dump()
+            | {
+                "label": model_label(name),
+                "description": entry.architecture.description,
+                "colour": self.colours[name],
+            }
             for name, entry in self.manifest.models.items()
         ]
         if rule := self.evaluate()["repeat_count_rule"]:
-            bars.append((RULE, rule["auc"], RULE_COLOUR))
-        labels, areas, colours = zip(*sorted(bars, key=lambda bar: -bar[1]), strict=True)
-        return auc_bars(list(labels), list(areas), list(colours))
+            bars.append(rule | RULE)
+        return render("quality", bars=sorted(bars, key=lambda bar: -bar["auc"]))
+
+    def score_figure(self, model: str | None = None) -> go.Figure:
+        """How far a model's scores set the two outcomes apart."""
+        name, cases, wording = self.pair(model)[0], self.data.cases, self.wording
+        return score_distributions(
+            self.score(self.run.logits[name][cases.measured]),
+            cases.label[cases.measured],
+            (wording.outcome(0), wording.outcome(1)),
+            f"{model_label(name)} {wording.score}",
+        )
 
     def case_numbers(
         self, preset: str, first: str | None = None, second: str | None = None
@@ -177,7 +198,7 @@ class Explorer(Workspace):
         chosen = chosen or [self.case(number) for number in self.featured(first, second).values()]
         models = self.pair(first, second)
         summary = self.summary_sentences(first, second)
-        return report_html(self, models, summary, self.quality_figure(), chosen, user_ids, progress)
+        return report_html(self, models, summary, self.quality_table(), chosen, user_ids, progress)
 
     def score_rows(self, rows: str | PathLike[str], **columns: str | list[str]) -> pd.DataFrame:
         """A file of prepared rows, with each model's logit and score added."""

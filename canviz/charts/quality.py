@@ -1,36 +1,29 @@
 """How good the models are, and where they differ."""
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from canviz.arrays import Array
-from canviz.charts.style import HELPS, NEUTRAL, figure, guide, labelled, literal, upright_guide
+from canviz.charts.style import HELPS, NEUTRAL, figure, guide, literal
 
 
-def auc_bars(labels: list[str], areas: list[float], colours: list[str]) -> go.Figure:
-    """Bars grow from 0.5, which is what guessing scores."""
-    bars = go.Bar(
-        y=list(range(len(labels))),
-        x=[area - 0.5 for area in areas],
-        base=0.5,
-        orientation="h",
-        marker_color=colours,
-        text=[f"{area:.4f}" for area in areas],
-        textposition="outside",
-        cliponaxis=False,
-        hoverinfo="skip",
-    )
-    low, high = min(*areas, 0.5), max(*areas, 0.52)
-    room = 0.16 * (high - low)
-    span = [low - room * (low < 0.5), high + room]
-    return figure(
-        [bars],
-        80 + 38 * len(labels),
-        {"title": "AUC on held-out cases (0.5 is guessing)", "range": span},
-        labelled(labels, autorange="reversed"),
-        shapes=[upright_guide(0.5)],
-        margin={"l": 8, "r": 8, "t": 8, "b": 8},
-    )
+def score_distributions(
+    scores: Array, label: Array, outcomes: tuple[str, str], title: str
+) -> go.Figure:
+    edges = np.linspace(0, min(1.0, 1.05 * float(scores.max())), 26)
+    bars = [
+        go.Bar(
+            x=(edges[:-1] + edges[1:]) / 2,
+            y=np.histogram(scores[label == outcome], edges)[0] / (label == outcome).sum(),
+            name=literal(outcomes[outcome]),
+            marker={"color": colour, "opacity": 0.6},
+            hovertemplate="%{y:.1%}",
+        )
+        for outcome, colour in enumerate((NEUTRAL, HELPS))
+    ]
+    y = {"title": "Share of that outcome", "tickformat": ".0%"}
+    return figure(bars, 250, {"title": title}, y, barmode="overlay", bargap=0.05)
 
 
 def calibration_curves(

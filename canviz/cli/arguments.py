@@ -14,8 +14,8 @@ ColumnFlags = Annotated[
     typer.Option(
         metavar="ROLE=NAME",
         help="A column's role, by header or by position from 1: user, item, time, behaviour, "
-        "label, history, name, category, number, categorical, tags, field, ignore, quantity, item_key, "
-        "user_key.",
+        "label, history, name, category, number, categorical, tags, field, ignore, quantity, "
+        "item_key, user_key.",
     ),
 ]
 Encoding = Annotated[str | None, typer.Option(help="Such as gbk or cp1250.", show_default="found")]

@@ -42,7 +42,7 @@ def test_a_report_draws_offline_prints_and_keeps_names_as_text(browser, shop, tm
     page.on("request", lambda request: requested.append(urlsplit(request.url).scheme))
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".js-plotly-plot .barlayer .point").first).to_be_visible()
-    assert page.locator(".js-plotly-plot").count() == 7
+    assert page.locator(".js-plotly-plot").count() == 6
     assert_inert(page)
     assert all(name in page.inner_text("body") for name in HOSTILE_NAMES)
     assert requested == ["file"]
