@@ -1,7 +1,10 @@
 """Why this score, in CAN and in DIN? What would change it?"""
 
+from contextlib import nullcontext
+
 import numpy as np
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from canviz.analysis.edits import Edits
 from canviz.api import case_views
@@ -35,7 +38,7 @@ def toolbar(case: Case, before: int, after: int) -> bool:
     return plain == "business"
 
 
-def history(case: Case) -> None:
+def history(case: Case, controls: DeltaGenerator) -> None:
     orders = dict(zip(("time", "effect", "attention"), case_views.ORDERS, strict=True))
     gated = any(explorer.architecture(model).has_gates for model in models)
     long = max(map(len, case.batch.histories)) > case_views.ROWS_PER_SEQUENCE
@@ -50,7 +53,7 @@ def history(case: Case) -> None:
     widgets.linked(table, "history")
 
 
-def shares(case: Case, plain: bool) -> None:
+def shares(case: Case, plain: bool, controls: DeltaGenerator) -> None:
     if not len(case.batch.behaviours):
         widgets.text("The history is empty, so there is no credit to share out.")
         return
@@ -97,44 +100,53 @@ def fields_and_heads(case: Case) -> None:
             st.html(part("table", header, rows))
 
 
-ordered = url.read("list", lambda preset: explorer.case_numbers(preset, *models), np.zeros(0, int))
-case = read_case(explorer, next(iter(explorer.featured(*models).values()), 0))
-if case.number not in ordered:
-    ordered = explorer.case_numbers("All", *models)
-place = int(np.argmax(ordered == case.number))
-before, after = (int(ordered[(place + step) % len(ordered)]) for step in (-1, 1))
-
-plain = toolbar(case, before, after)
-with st.spinner("Loading the models"):
-    heading = case_views.heading(case, models, case.facts["user"], plain)
-widgets.linked(heading + what_if.edit_chips(case), "heading")
-
-tabs = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
-controls = st.container(horizontal=True, vertical_alignment="center")
-with controls:
-    if plain and st.query_params.get("tab") == "fields":
-        url.update(tab=None)
-    tab = widgets.switch("Section", "tab", tabs | ({} if plain else {"fields": "Fields and heads"}))
-    st.space("stretch")
-if tab == "history" and plain:
-    widgets.linked(case_views.influences(case, models[0], hide_link(case)), "influences")
-    widgets.caption(
-        f"Measured by hiding each item from {model_label(models[0])} and asking again. This "
-        f"describes the model, not what the {explorer.wording.user} would have done. "
-        f"{explorer.wording.score_meaning}"
+@st.fragment  # so that a click redraws neither the navigation nor the sidebar
+def case_page() -> None:
+    ordered = url.read(
+        "list", lambda preset: explorer.case_numbers(preset, *models), np.zeros(0, int)
     )
-elif tab == "history":
-    history(case)
-elif tab == "shares":
-    shares(case, plain)
-elif tab == "what-if":
-    what_if.editors(explorer, case)
-    if case.edits and not plain:
-        what_if.movements(case, models)
-    what_if.counterfactual(explorer, case, models[0])
-elif tab == "top":
-    what_if.top_items(explorer, case, models)
-else:
-    fields_and_heads(case)
+    case = read_case(explorer, next(iter(explorer.featured(*models).values()), 0))
+    if case.number not in ordered:
+        ordered = explorer.case_numbers("All", *models)
+    place = int(np.argmax(ordered == case.number))
+    before, after = (int(ordered[(place + step) % len(ordered)]) for step in (-1, 1))
 
-background.later(lambda: explorer.case(after).sentences(*models), 0.2)
+    plain = toolbar(case, before, after)
+    with nullcontext() if explorer.run.has_loaded(models) else st.spinner("Loading the models"):
+        heading = case_views.heading(case, models, case.facts["user"], plain)
+    widgets.linked(heading + what_if.edit_chips(case), "heading")
+
+    tabs = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
+    controls = st.container(horizontal=True, vertical_alignment="center")
+    with controls:
+        if plain and st.query_params.get("tab") == "fields":
+            url.update(tab=None)
+        tab = widgets.switch(
+            "Section", "tab", tabs | ({} if plain else {"fields": "Fields and heads"})
+        )
+        st.space("stretch")
+    if tab == "history" and plain:
+        widgets.linked(case_views.influences(case, models[0], hide_link(case)), "influences")
+        widgets.caption(
+            f"Measured by hiding each item from {model_label(models[0])} and asking again. This "
+            f"describes the model, not what the {explorer.wording.user} would have done. "
+            f"{explorer.wording.score_meaning}"
+        )
+    elif tab == "history":
+        history(case, controls)
+    elif tab == "shares":
+        shares(case, plain, controls)
+    elif tab == "what-if":
+        what_if.editors(explorer, case)
+        if case.edits and not plain:
+            what_if.movements(case, models)
+        what_if.counterfactual(explorer, case, models[0])
+    elif tab == "top":
+        what_if.top_items(explorer, case, models)
+    else:
+        fields_and_heads(case)
+
+    background.later(lambda: explorer.case(after).sentences(*models), 0.2)
+
+
+case_page()

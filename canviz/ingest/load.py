@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from canviz.data.log_cases import log_to_splits
 from canviz.data.negatives import uniform
@@ -63,6 +64,7 @@ def load(
     else:
         log, notes = read_log(table, roles, item_table, user_table, planner, options)
         del table  # the text is several times the size of the log
+        pa.default_memory_pool().release_unused()
         acts = [name for name in log.behaviours if name not in IMPRESSIONS]
         if log.label is None and not options.targets and 0 < len(acts) < len(log.behaviours):
             options = options.model_copy(update={"targets": tuple(acts)})

@@ -74,6 +74,9 @@ class Run:
                 self._models[name] = self._load_model(self.model_name(name))
             return self._models[name]
 
+    def has_loaded(self, models: Collection[str]) -> bool:
+        return all(name in self._models for name in models)
+
     def nan_tensors(self, model: str) -> list[str]:
         weights = self._tensors(weights_file(model))
         return sorted(name for name, array in weights.items() if not np.isfinite(array).all())

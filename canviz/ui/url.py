@@ -23,15 +23,15 @@ def restore_sticky() -> None:
     for key in STICKY:
         if key in st.query_params:
             remembered[key] = st.query_params[key]
-        elif key in remembered:
+        elif remembered.get(key):
             st.query_params[key] = remembered[key]
 
 
 def update(**values: Value) -> None:
     """Set parameters. None removes one."""
     for key, value in values.items():
-        if value is None:
-            st.session_state.get(_REMEMBERED, {}).pop(key, None)
+        if key in STICKY:
+            st.session_state.setdefault(_REMEMBERED, {})[key] = value
     st.query_params.from_dict(_filled(current() | values))
 
 
