@@ -5,11 +5,11 @@ from pathlib import Path
 from tests.support.app import chromium, serving, settle
 
 PICTURES = {
-    "case": ("case", 800),
-    "business": ("case?view=business", 640),
-    "gates": ("gates?model=can-saturated", 860),
-    "gate-cost": ("gates?model=can-saturated&tab=cost", 800),
-    "training": ("training?model=can-saturated&against=can", 760),
+    "case": ("case?case=19952", 800),
+    "business": ("case?case=19952&view=business", 640),
+    "gates": ("gates?model=can-saturated", 900),
+    "gate-cost": ("gates?model=can-saturated&tab=cost", 760),
+    "training": ("training?model=can-saturated&against=can", 800),
     "heads": ("heads", 640),
 }
 

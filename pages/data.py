@@ -34,7 +34,7 @@ def open_run() -> None:
     )
     hint = "Choose, or type any path"
     folder = st.selectbox("Run folder", nearby, None, placeholder=hint, accept_new_options=True)
-    if st.button("Open", type="primary", disabled=not folder) and folder:
+    if st.button("Open this run", type="primary", disabled=not folder) and folder:
         key = library.open_run(Path(folder))
         url.update(model=None, against=None)
         url.follow(url.address("overview", run=key))

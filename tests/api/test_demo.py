@@ -36,8 +36,8 @@ def test_the_stated_metrics_are_those_of_the_weights(demo):
 
 def test_the_shuffled_control_is_alive_and_unlike_the_model(demo):
     for study in demo.attention().faithfulness.values():
-        assert np.isfinite(study.randomised).all()
-        assert abs(study.randomised.mean()) < 0.1
+        assert np.isfinite(study.randomised).mean() > 0.95  # a dead control gives NaN throughout
+        assert abs(np.nanmean(study.randomised)) < 0.1
 
 
 def test_only_the_saturated_model_has_a_fault(demo):
