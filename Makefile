@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO_TABLES := runs/demo-tables
+SITE := import site; print(site.getsitepackages()[0])
 
-.PHONY: run test lint demo pictures bench
+.PHONY: run test test-libraries lint demo pictures bench
 
 run: .venv/.app  ## Install if needed, and open the demo
 	$(BIN)/canviz
 
 test: .venv/.dev  ## Every test, the browser's included
 	@test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+test-libraries: .venv-libraries/.installed  ## The ready adapters, against the real libraries
+	.venv-libraries/bin/python -m pytest -q tests/libraries/test_libraries.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,6 +40,13 @@ bench: .venv/.dev .venv-peers/.installed  ## Rewrite the timings in benchmarks/r
 
 .venv/.dev: .venv/.app
 	$(BIN)/pip install -q -c requirements.txt -e ".[dev]"
+	touch $@
+
+# It sees .venv's packages, which saves a second torch, and .venv never sees the libraries.
+.venv-libraries/.installed: .venv/.dev
+	$(PYTHON) -m venv .venv-libraries
+	$(BIN)/python -c '$(SITE)' > "$$(.venv-libraries/bin/python -c '$(SITE)')/main.pth"
+	.venv-libraries/bin/pip install -q -c requirements.txt -e ".[deepctr,rechub,fuxictr]"
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers/requirements.txt

@@ -1,22 +1,61 @@
 """canviz explains click-through models that read a user's behaviour history."""
 
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from canviz.errors import InputError
-from canviz.locations import DEMO
 
 if TYPE_CHECKING:
-    from canviz.api.explorer import Explorer
+    from canviz.adapters.checkpoints import load_checkpoint
+    from canviz.adapters.libraries import deepctr_din, fuxictr_din, import_deepctr, rechub_din
+    from canviz.adapters.module_adapter import ModuleAdapter as adapt
+    from canviz.adapters.recording import Recording as recorded
+    from canviz.api.experiment import ab_groups, ab_result, ab_size
+    from canviz.api.opening import open_run as open
+    from canviz.api.sweep import Sweep as open_sweep
+    from canviz.ui.server import serve
 
-__all__ = ["InputError", "open"]
+__all__ = [
+    "InputError",
+    "ab_groups",
+    "ab_result",
+    "ab_size",
+    "adapt",
+    "deepctr_din",
+    "fuxictr_din",
+    "import_deepctr",
+    "load_checkpoint",
+    "open",
+    "open_sweep",
+    "rechub_din",
+    "recorded",
+    "serve",
+]
+_HOMES = {
+    "adapters.checkpoints": ("load_checkpoint",),
+    "adapters.libraries": ("deepctr_din", "fuxictr_din", "import_deepctr", "rechub_din"),
+    "adapters.module_adapter": ("adapt",),
+    "adapters.recording": ("recorded",),
+    "api.experiment": ("ab_groups", "ab_result", "ab_size"),
+    "api.opening": ("open",),
+    "api.sweep": ("open_sweep",),
+    "ui.server": ("serve",),
+}
+_CALLED = {
+    "adapt": "ModuleAdapter",
+    "recorded": "Recording",
+    "open": "open_run",
+    "open_sweep": "Sweep",
+}
 
 
-def open(run: str | PathLike[str] | None = None) -> "Explorer":
-    """Open a run folder, or the demo."""
-    # Late, so that importing canviz costs nothing.
-    from canviz.api.explorer import Explorer
-    from canviz.runs.run import Run
+def __getattr__(name: str) -> Any:
+    """Each name is imported on first use, so that importing canviz costs nothing."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"canviz.{home}"), _CALLED.get(name, name))
+    raise AttributeError(f"module 'canviz' has no attribute {name!r}")
 
-    return Explorer(Run(DEMO if run is None else Path(run).expanduser()))
+
+def __dir__() -> list[str]:
+    return __all__

@@ -19,6 +19,12 @@ def sigmoid(logit: Array) -> Array:
     return np.asarray(np.exp(-np.logaddexp(0.0, -logit)))
 
 
+def logit_of(probability: Array) -> Array:
+    """Finite, even where a float32 probability has been rounded to 0 or 1."""
+    bounded = probability.astype(np.float64).clip(1e-30, 1 - 3e-8)
+    return np.asarray(np.log(bounded) - np.log1p(-bounded), np.float32)
+
+
 def ratio(numerator: Array, denominator: Array) -> Array:
     """Elementwise quotient that is NaN, without a warning, where nothing was counted."""
     return np.asarray(numerator / np.where(denominator == 0, np.nan, denominator))

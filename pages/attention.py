@@ -6,12 +6,14 @@ import streamlit as st
 
 from canviz.analysis.attention import MIN_LENGTH, relation_classes
 from canviz.analysis.bootstrap import Difference
+from canviz.analysis.doctor import padding_findings
 from canviz.analysis.faithfulness import HIDDEN_SHARES, ORDERS
+from canviz.analysis.padding import PaddingStudy
 from canviz.api.attention import Attention
 from canviz.charts import attention as charts
 from canviz.report import verdicts
 from canviz.report.html import part
-from canviz.report.wording import count, fixed, model_label, with_interval
+from canviz.report.wording import count, fixed, listed, model_label, with_interval
 from canviz.ui import viewer, widgets
 from canviz.ui.case_links import case_list
 
@@ -104,27 +106,35 @@ def trust(attention: Attention) -> None:
 
 st.title("Attention", anchor=False)
 attention = explorer.attention(*models)
-if not explorer.architecture(attention.models[0]).has_attention:
-    widgets.answer(f"{model_label(models[0])} has no attention: it weighs all behaviours alike.")
-    st.stop()
+if not explorer.anatomy(attention.models[0]).has_attention:
+    viewer.model_with("attention")
+live = tuple(model for model in attention.models if explorer.anatomy(model).rescores)
 opening = st.container()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     trusting = (
         widgets.switch("Section", "tab", {"where": "Where it goes", "trust": "Can I trust it?"})
         == "trust"
     )
-    unit = None if trusting else viewer.unit(everything=True)
+    unit = None if trusting else viewer.unit(explorer.units, everything=True)
 with widgets.progress() as progress:
     attention = replace(attention, unit=unit, progress=progress)
+    testable = replace(attention, models=live)
     with opening:
-        faithful = verdicts.faithfulness(attention.faithfulness)
-        widgets.answer(*([faithful] if trusting else [attention.verdict(), faithful]))
-    (trust if trusting else where_it_goes)(attention)
+        faithful = [verdicts.faithfulness(testable.faithfulness)] if live else []
+        widgets.answer(*(faithful if trusting and live else [attention.verdict(), *faithful]))
+        for model in (m for m in attention.models if not explorer.anatomy(m).own):
+            study = explorer.summary(PaddingStudy, model, None, progress)
+            for finding in padding_findings(study, explorer.anatomy(model)):
+                widgets.notice(f"{model_label(model)}: {finding.message}")
+    if not trusting:
+        where_it_goes(attention)
+    elif viewer.offers((live or attention.models)[0], "rescoring"):
+        trust(testable)
 for model in models:
-    shape = explorer.architecture(model)
-    if not shape.has_attention:
-        widgets.caption(f"{model_label(model)} has no attention: it weighs all behaviours alike.")
-    elif not shape.normalised:
-        widgets.caption(
-            f"{model_label(model)} has no softmax: its shares are of the weights' absolute sizes."
-        )
+    anatomy, label = explorer.anatomy(model), model_label(model)
+    if reason := explorer.lacks(model, "attention"):
+        widgets.caption(reason)
+    elif not anatomy.normalised:
+        widgets.caption(f"{label} has no softmax: its shares are of the weights' absolute sizes.")
+    if maps := anatomy.attention_maps:
+        widgets.caption(f"This page shows the mean of {label}'s attentions: {listed(list(maps))}.")

@@ -9,12 +9,12 @@ from streamlit.delta_generator import DeltaGenerator
 from canviz.analysis.edits import Edits
 from canviz.api import case_views
 from canviz.api.case import Case
-from canviz.report.html import part
-from canviz.report.wording import SHAPLEY_NOTE, model_label, signed
-from canviz.ui import background, url, viewer, what_if, widgets
+from canviz.report.wording import SHAPLEY_NOTE, model_label
+from canviz.ui import background, case_internals, url, viewer, what_if, widgets
 from canviz.ui.case_address import hide_link, parameters, read_case
 
-explorer, models = viewer.explorer(), viewer.models()
+explorer, pair = viewer.explorer(), viewer.models()
+live = [model for model in pair if explorer.anatomy(model).rescores]
 
 
 def go_to(number: int) -> None:
@@ -30,7 +30,7 @@ def toolbar(case: Case, before: int, after: int) -> bool:
         plain = widgets.switch("View", "view", {"engineer": "Engineer", "business": "Business"})
         st.download_button(
             "Report",
-            lambda: explorer.report([case], *models),  # type: ignore[arg-type]
+            lambda: explorer.report([case], *pair),  # type: ignore[arg-type]
             f"case-{case.number}.html",
             "text/html",
             on_click="ignore",
@@ -38,22 +38,23 @@ def toolbar(case: Case, before: int, after: int) -> bool:
     return plain == "business"
 
 
-def history(case: Case, controls: DeltaGenerator) -> None:
+def history(case: Case, models: list[str], controls: DeltaGenerator) -> None:
     orders = dict(zip(("time", "effect", "attention"), case_views.ORDERS, strict=True))
-    gated = any(explorer.architecture(model).has_gates for model in models)
+    gated = next((m for m in models if explorer.anatomy(m).has_heads), None)
     long = max(map(len, case.batch.histories)) > case_views.ROWS_PER_SEQUENCE
     with controls:
         order = orders[
             widgets.select("Order", "order", orders, width=150, label_visibility="collapsed")
         ]
         strips = {"open": "How open", "mattered": "How much it mattered"}
-        mattered = gated and widgets.switch("Gate strip", "strip", strips) == "mattered"
+        reachable = gated is not None and explorer.anatomy(gated).own
+        mattered = reachable and widgets.switch("Gate strip", "strip", strips) == "mattered"
         every_row = long and st.toggle("Every row")
     table = case_views.history_table(case, models, hide_link(case), order, mattered, every_row)
     widgets.linked(table, "history")
 
 
-def shares(case: Case, plain: bool, controls: DeltaGenerator) -> None:
+def shares(case: Case, models: list[str], plain: bool, controls: DeltaGenerator) -> None:
     if not len(case.batch.behaviours):
         widgets.text("The history is empty, so there is no credit to share out.")
         return
@@ -74,79 +75,60 @@ def shares(case: Case, plain: bool, controls: DeltaGenerator) -> None:
     )
 
 
-def fields_and_heads(case: Case) -> None:
-    widgets.section("Fields", "Integrated Gradients, from a case whose embeddings are all zero.")
-    for column, model in zip(st.columns(len(models)), models, strict=True):
-        with column:
-            with st.spinner("Integrating gradients"):
-                found = case.attributions(model)
-            widgets.chart(case.field_figure(model), f"fields of {model}")
-            widgets.caption(
-                f"Baseline logit {signed(found.baseline_logit)}; convergence error "
-                f"{signed(found.error, 4)}."
-            )
-    for model in models:
-        if explorer.architecture(model).has_gates:
-            widgets.section(
-                f"{model_label(model)}'s heads",
-                "What the logit loses when one head is shut. These do not add up.",
-            )
-            effects = case.head_effects(model)
-            header = ["Behaviour type", *(f"Head {head + 1}" for head in range(effects.shape[1]))]
-            rows = [
-                [u, *(signed(e, 3) for e in row)]
-                for u, row in zip(explorer.units, effects, strict=True)
-            ]
-            st.html(part("table", header, rows))
+def rescored(case: Case, tab: str, plain: bool, controls: DeltaGenerator) -> None:
+    if tab == "history":
+        widgets.linked(case_views.influences(case, live[0], hide_link(case)), "influences")
+        widgets.caption(
+            f"Measured by hiding each item from {model_label(live[0])} and asking again. This "
+            f"describes the model, not what the {explorer.wording.user} would have done. "
+            f"{explorer.wording.score_meaning}"
+        )
+    elif tab == "shares":
+        shares(case, live, plain, controls)
+    elif tab == "what-if":
+        what_if.editors(explorer, case)
+        if case.edits and not plain:
+            what_if.movements(case, live)
+        what_if.counterfactual(explorer, case, live[0])
+    else:
+        what_if.top_items(explorer, case, live)
 
 
 @st.fragment  # so that a click redraws neither the navigation nor the sidebar
 def case_page() -> None:
     ordered = url.read(
-        "list", lambda preset: explorer.case_numbers(preset, *models), np.zeros(0, int)
+        "list", lambda preset: explorer.case_numbers(preset, *pair), np.zeros(0, int)
     )
-    case = read_case(explorer, next(iter(explorer.featured(*models).values()), 0))
+    case = read_case(explorer, next(iter(explorer.featured(*pair).values()), 0))
     if case.number not in ordered:
-        ordered = explorer.case_numbers("All", *models)
+        ordered = explorer.case_numbers("All", *pair)
     place = int(np.argmax(ordered == case.number))
     before, after = (int(ordered[(place + step) % len(ordered)]) for step in (-1, 1))
 
     plain = toolbar(case, before, after)
+    models = live if case.edits else pair  # a recording has no answer for an edited case
+    if not models:
+        case, models = case.unedited, pair
     with nullcontext() if explorer.run.has_loaded(models) else st.spinner("Loading the models"):
         heading = case_views.heading(case, models, case.facts["user"], plain)
     widgets.linked(heading + what_if.edit_chips(case), "heading")
 
     tabs = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
+    inside = case_internals.sections(explorer, models)
     controls = st.container(horizontal=True, vertical_alignment="center")
     with controls:
-        if plain and st.query_params.get("tab") == "fields":
+        if st.query_params.get("tab") in case_internals.SECTIONS.keys() - ([] if plain else inside):
             url.update(tab=None)
-        tab = widgets.switch(
-            "Section", "tab", tabs | ({} if plain else {"fields": "Fields and heads"})
-        )
+        tab = widgets.switch("Section", "tab", tabs | ({} if plain else inside))
         st.space("stretch")
-    if tab == "history" and plain:
-        widgets.linked(case_views.influences(case, models[0], hide_link(case)), "influences")
-        widgets.caption(
-            f"Measured by hiding each item from {model_label(models[0])} and asking again. This "
-            f"describes the model, not what the {explorer.wording.user} would have done. "
-            f"{explorer.wording.score_meaning}"
-        )
-    elif tab == "history":
-        history(case, controls)
-    elif tab == "shares":
-        shares(case, plain, controls)
-    elif tab == "what-if":
-        what_if.editors(explorer, case)
-        if case.edits and not plain:
-            what_if.movements(case, models)
-        what_if.counterfactual(explorer, case, models[0])
-    elif tab == "top":
-        what_if.top_items(explorer, case, models)
-    else:
-        fields_and_heads(case)
+    if tab in inside:
+        case_internals.SECTIONS[tab][2](case, models)
+    elif tab == "history" and not plain:
+        history(case, models, controls)
+    elif viewer.offers((live or pair)[0], "rescoring"):
+        rescored(case, tab, plain, controls)
 
-    background.later(lambda: explorer.case(after).sentences(*models), 0.2)
+    background.later(lambda: explorer.case(after).sentences(*pair), 0.2)
 
 
 case_page()

@@ -2,32 +2,35 @@
 
 import streamlit as st
 
-from canviz.analysis.bootstrap import Difference
+from canviz.analysis.bootstrap import Estimate
 from canviz.analysis.heads import MIN_CONTRAST, REGROUPINGS, REINITIALISATIONS
 from canviz.api.heads import Heads
 from canviz.charts.heads import similarity_matrix
-from canviz.report.html import part
 from canviz.report.wording import count, fixed, with_interval
 from canviz.ui import viewer, widgets
 from canviz.ui.case_links import case_list
 
 st.title("Heads", anchor=False)
-explorer, model = viewer.explorer(), viewer.gated_model()
+explorer, model = viewer.explorer(), viewer.model_with("heads")
+anatomy = explorer.anatomy(model)
 with widgets.progress() as progress:
     heads = Heads(explorer, model, progress)
-    study, prices, table = heads.study, heads.prices, heads.table()
+    study, table = heads.study, heads.table()
 labels = explorer.head_labels(model)
 
 widgets.answer(heads.verdict())
 widgets.chart(heads.figure(), "effects")
-widgets.caption(
-    "How much wider a head's gates open when a behaviour relates to the candidate in that way, "
-    f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. To "
-    f"earn a name, a head must stand out from the others by over {MIN_CONTRAST}, by more than "
+naming = (
+    f"To earn a name, a head must stand out from the others by over {MIN_CONTRAST}, by more than "
     f"in any of {REINITIALISATIONS} re-initialised networks ({study.reinitialised_bar:.2f}), "
     f"and by more than in 95% of {REGROUPINGS} random regroupings of its dimensions "
-    f"({study.regrouped_bar:.2f}). Heads share one attention, and each behaviour type has heads "
-    "of its own."
+    f"({study.regrouped_bar:.2f}). "
+)
+widgets.caption(
+    "How much wider a head's gates open when a behaviour relates to the candidate in that way, "
+    f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. "
+    f"{naming * anatomy.rescores}Heads share one attention, and each behaviour type has its own "
+    "heads."
 )
 
 widgets.section(
@@ -41,31 +44,27 @@ rows = [
         head["name"] if isinstance(head["name"], str) else "none",
         fixed(head["mean_gate"], 2),
         fixed(head["redundancy"], 2),
-        with_interval(Difference.from_array(cost).auc),
+        with_interval(Estimate(head["auc_change"], head["auc_low"], head["auc_high"], 0))
+        if anatomy.rescores
+        else "unknown",
     ]
-    for label, head, cost in zip(labels, table.to_dict("records"), prices.heads, strict=True)
+    for label, head in zip(labels, table.to_dict("records"), strict=True)
 ]
-st.html(
-    part(
-        "table",
-        ["Head", "Name", "Mean gate", "Redundancy", "Change in AUC without it"],
-        rows,
-        left=2,
-    )
-)
+widgets.table(["Head", "Name", "Mean gate", "Redundancy", "Change in AUC without it"], rows, left=2)
 
 left, right = st.columns(2, gap="large")
 with right:
     widgets.section("Where a head matters most")
     options = {str(number): label for number, label in enumerate(labels)}
     head = int(widgets.select("Head", "head", options, label_visibility="collapsed"))
-    changes = "Change in logit", prices.head_case_changes[:, head]
-    case_list(prices.head_cases[:5, head], "head cases", values=changes)
+    if viewer.offers(model, "rescoring"):
+        changes = "Change in logit", heads.prices.head_case_changes[:, head]
+        case_list(heads.prices.head_cases[:5, head], "head cases", values=changes)
 with left:
     sequence = head // study.mean.shape[1]
     widgets.section(
         "How alike the heads are",
-        f"In “{explorer.units[sequence]}”: 1 means that two heads' gates move together, 0 that "
+        f"In “{anatomy.unit_names[sequence]}”: 1 means that two heads' gates move together, 0 that "
         "they are unrelated (linear CKA).",
     )
     widgets.chart(similarity_matrix(study.similarity[sequence]), "similarity")

@@ -2,16 +2,17 @@
 
 import streamlit as st
 
+from canviz.anatomy import Need
 from canviz.api.checkup import findings
 from canviz.report.html import part
 from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
 
 explorer, models = viewer.explorer(), viewer.models()
-manifest, cases, wording = explorer.manifest, explorer.data.cases, explorer.wording
+about, cases, wording = explorer.about, explorer.data.cases, explorer.wording
 
 st.title("Overview", anchor=False)
-for warning in manifest.source.warnings:
+for warning in about.source.warnings:
     widgets.notice(warning)
 opening = st.container()  # filled after the chart, which need not wait for the interval
 
@@ -44,26 +45,32 @@ widgets.section("What needs a look")
 with widgets.progress() as progress:
     faults = [
         (
-            True,
+            finding.fault,
             f"{model_label(model)}: {finding.message}",
-            url.address("gates", model=model, unit=finding.unit),
+            url.address("gates" if finding.fault else "attention", model=model, unit=finding.unit),
         )
         for model in explorer.models
         for finding in findings(explorer, model, progress=progress)
-        if finding.fault
+        if finding.fault or finding.kind == "attention_on_padding"
     ]
 if faults:
     widgets.linked(part("findings", faults), "faults")
 else:
     widgets.text("No model has a fault: no NaN weights, and no unit with many stuck gates.")
+for model in explorer.models:
+    anatomy = explorer.anatomy(model)
+    likely: dict[Need, str] = {"gates": anatomy.likely_gates, "attention": anatomy.likely_attention}
+    for need, offer in likely.items():
+        if offer and (reason := explorer.lacks(model, need)):
+            widgets.caption(reason)
 
-schema = explorer.data.schema
+schema, trained = explorer.data.schema, about.source.training_cases
 types = [f"{quoted(s.name)} (the last {s.limit})" for s in schema.sequences]
 widgets.section("What is loaded")
 widgets.text(
-    f"{quoted(manifest.title)}: {count(len(explorer.data.items), 'item')}, and "
-    f"{count(manifest.source.training_cases, 'training case')}. The models read "
+    f"{quoted(about.title)}: {count(len(explorer.data.items), 'item')}, and "
+    f"{count(trained, 'training case') if trained else count(len(cases), 'case')}. The models read "
     f"{count(len(types), 'behaviour sequence')}, {listed(types)}, and "
     f"{count(len(schema.fields), 'field')}: {', '.join(f.name for f in schema.fields)}."
 )
-widgets.caption(f"{wording.score_meaning} {explorer.coverage()} {manifest.credit}")
+widgets.caption(f"{wording.score_meaning} {explorer.coverage()} {about.credit}")

@@ -21,18 +21,18 @@ CHARTS = (
 st.title("Training", anchor=False)
 widgets.answer(*(history.verdict() for history in histories))
 
-gated = [history for history in histories if explorer.architecture(history.model).has_gates]
+gated = [history for history in histories if history.follows_gates]
 left, right = st.columns(2, gap="medium")
 with left:
     for history in gated:
         widgets.section(
             f"{model_label(history.model)}'s gates, step by step",
-            "A row is one gate, read on the same few validation cases, so counts can differ "
+            "A row is one gate, read on the same few cases, so counts can differ "
             "slightly from the Gates page.",
         )
         widgets.chart(history.figure(), f"saturation of {history.model}")
     if not gated:
-        widgets.text(f"{model_label(models[0])} has no gates to follow.")
+        viewer.offers(models[0], "gates")
 heights = [2 * len(gated), 0]  # in charts: a map of gates is as tall as two
 for number, (title, columns, log) in enumerate(CHARTS):
     figure = curves(records, columns, explorer.label_colours, title, log)

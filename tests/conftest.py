@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -20,6 +21,24 @@ width = 16
 hidden = 16
 tower = [32, 16]
 epochs = 4
+"""
+FAMILY_RECIPE = """
+read.columns.second_label = "kept"
+data = { history = 6, max_test_cases = 200, cut_examples = 5 }
+model = { width = 8, hidden = 8, heads = 2, tower = [8], pair_width = 4, epochs = 2, checks = 2 }
+[models]
+can = {}
+din = {}
+pool = {}
+can-fields = {}
+can-micro = {}
+dien = {}
+dsin = {}
+deepfm = {}
+xdeepfm = {}
+can-two = { second_target = true, branch = "din", base = "dcn" }
+can-gru = { branch = "gru", base = "fibinet" }
+can-aged = { random_delay = 86400, feature_age = true }
 """
 
 
@@ -47,6 +66,25 @@ def shop_run(tmp_path_factory, small_recipe):
 @pytest.fixture(scope="session")
 def shop(shop_run):
     return canviz.open(shop_run)
+
+
+@pytest.fixture(scope="session")
+def family_run(tmp_path_factory):
+    """Every kind of model and option, barely trained, on a log with a second label."""
+    folder = tmp_path_factory.mktemp("family")
+    log = shop_log(users=60, events=2_000)
+    log["kept"] = np.where(log["item_id"].astype(int) % 2, "yes", "no")
+    log.to_csv(folder / "events.csv", index=False)
+    shop_items(names=HOSTILE_NAMES).to_csv(folder / "items.csv", index=False)
+    (folder / "recipe.toml").write_text(FAMILY_RECIPE)
+    inputs = Inputs(data=folder / "events.csv", items=folder / "items.csv")
+    train_run(inputs, load_recipe(folder / "recipe.toml"), folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def family(family_run):
+    return canviz.open(family_run)
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,6 @@ import numpy as np
 
 from canviz.analysis.relations import RelationFinder, relations
 from canviz.analysis.summary import Summary, TopCases, at_most
-from canviz.architecture import Architecture
 from canviz.arrays import Array, ratio
 from canviz.data.batch import Dataset
 from canviz.data.schema import Schema
@@ -58,9 +57,7 @@ class AttentionStudy(Summary):
     length_sum: Array
     focused_cases: Array  # [sequences, examples]
 
-    @classmethod
-    def applies(cls, architecture: Architecture) -> bool:
-        return architecture.has_attention
+    needs = ("attention",)
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:

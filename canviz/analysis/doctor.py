@@ -1,4 +1,4 @@
-"""From measurements to findings, each with a remedy that a recipe can hold."""
+"""From measurements to findings, each with a remedy: recipe options, or words if there is none."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,14 +7,25 @@ from typing import Any
 import numpy as np
 
 from canviz.analysis.attention import AttentionStudy
+from canviz.analysis.bootstrap import Difference
 from canviz.analysis.gate_health import STUCK, GateHealth
+from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import Thresholds
 from canviz.analysis.vitals import Vitals
-from canviz.architecture import Architecture
+from canviz.anatomy import Anatomy
 from canviz.arrays import Array
 from canviz.data.schema import Schema
 
 UNMOVED = 0.02  # a gate this near its initial value, in mean and spread, never left it
+NOTABLE_PADDING = 0.01
+_IN_WORDS = {
+    "stuck_gates": "a lower learning rate for the gate net, or a small penalty on its logits",
+    "collapsed_attention": "a lower learning rate for the attention net",
+    "attention_on_padding": "masking the padding, and training again",
+}
+
+Recipe = Mapping[str, Any]
+Remedy = dict[str, float | bool]
 
 
 @dataclass(frozen=True)
@@ -23,7 +34,7 @@ class Finding:
     unit: str | None
     fault: bool  # else a note
     message: str
-    remedy: dict[str, float | bool]  # recipe options
+    remedy: Remedy  # recipe options; none for a model that canviz did not train
 
     @property
     def remedy_lines(self) -> list[str]:
@@ -31,56 +42,56 @@ class Finding:
 
     @property
     def advice(self) -> str:
-        return f"{self.message} Try {', '.join(self.remedy_lines)}."
+        return f"{self.message} Try {', '.join(self.remedy_lines) or _IN_WORDS[self.kind]}."
 
 
-def nan_finding(tensors: list[str], recipe: Mapping[str, Any]) -> Finding:
+def nan_finding(tensors: list[str], recipe: Recipe) -> Finding:
     listed = ", ".join(tensors[:3]) + f" and {len(tensors) - 3} more" * (len(tensors) > 3)
     message = f"The weights hold NaN or infinite values, in {listed}."
     return Finding("nan_weights", None, True, message, _slower(recipe, "learning_rate", 10))
 
 
 def gate_findings(
-    health: GateHealth,
-    architecture: Architecture,
-    schema: Schema,
-    recipe: Mapping[str, Any],
-    thresholds: Thresholds,
+    health: GateHealth, anatomy: Anatomy, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
-    unmoved = (np.abs(health.mean - architecture.gate_init) < UNMOVED) & (health.spread < UNMOVED)
-    for sequence, states, still in zip(
-        schema.sequences, health.states(thresholds), unmoved, strict=True
-    ):
-        where = f" in the “{sequence.name}” unit" * (len(schema.sequences) > 1)
+    """For each unit of behaviour gates. The fields share one gate layer, and get one finding."""
+    start = np.nan if anatomy.gate_init is None else anatomy.gate_init
+    unmoved = (np.abs(health.mean - start) < UNMOVED) & (health.spread < UNMOVED)
+    all_states = health.states(thresholds)
+    groups: list[tuple[str | None, Array, Array]] = [(None, all_states, unmoved)]
+    if anatomy.has_heads:
+        groups = list(zip(anatomy.unit_names, all_states, unmoved, strict=True))
+    for unit, states, still in groups:
+        where = f" in the “{unit}” unit" * (len(groups) > 1)
         stuck = np.isin(states, STUCK)
         if stuck.any():
-            message = f"{stuck_phrase(states, architecture, where)}."
+            message = f"{stuck_phrase(states, anatomy, where)}."
             fault = bool(stuck.mean() > thresholds.fault)
-            yield Finding("stuck_gates", sequence.name, fault, message, _unstick(recipe))
-        if still.any() and states[0] is not None:
+            yield Finding("stuck_gates", unit, fault, message, _unstick(recipe))
+        if still.any() and states.flat[0] is not None:
             message = (
-                f"{still.sum()} of {len(still)} gates{where} never left their initial value of "
-                f"{architecture.gate_init:g}."
+                f"{still.sum()} of {still.size} gates{where} never left their initial value of "
+                f"{start:g}."
             )
             remedy = {"gate_rate": _round(recipe.get("gate_rate", 0) * 3) or 0.3}
-            yield Finding("unmoved_gates", sequence.name, False, message, remedy)
+            yield Finding("unmoved_gates", unit, False, message, remedy)
 
 
-def stuck_phrase(states: Array, architecture: Architecture, where: str = "") -> str:
+def stuck_phrase(states: Array, anatomy: Anatomy, where: str = "") -> str:
     """For example: 11 of 64 gates are stuck shut, 9 of them in head 3."""
     shut, opened = (int((states == state).sum()) for state in STUCK)
     total = shut + opened
     how = f" ({shut} shut, {opened} open)" if shut and opened else " shut" if shut else " open"
     phrase = f"{total} of {states.size} gates{where} {'is' if total == 1 else 'are'} stuck{how}"
-    if architecture.heads == 1 or states.size > architecture.width:
+    if anatomy.heads == 1 or states.size > anatomy.width:
         return phrase
-    by_head = np.bincount(architecture.dimension_heads, np.isin(states.ravel(), STUCK))
+    by_head = np.bincount(anatomy.dimension_heads, np.isin(states.ravel(), STUCK))
     share = "all" if by_head.max() == total else f"{by_head.max():.0f}"
     return f"{phrase}, {f'{share} of them ' * (total > 1)}in head {by_head.argmax() + 1}"
 
 
 def attention_findings(
-    study: AttentionStudy, schema: Schema, recipe: Mapping[str, Any], thresholds: Thresholds
+    study: AttentionStudy, schema: Schema, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
     for sequence, total, count in zip(
         schema.sequences, study.top_share_sum, study.sequences, strict=True
@@ -94,18 +105,28 @@ def attention_findings(
             yield Finding("collapsed_attention", sequence.name, False, message, remedy)
 
 
+def padding_findings(study: PaddingStudy, anatomy: Anatomy) -> Iterator[Finding]:
+    """Weight on padding is harmless where it multiplies zeros and takes from nothing else."""
+    share, moved = float(study.share), float(study.logit_change)
+    if share >= NOTABLE_PADDING and (anatomy.normalised or not moved < 1e-6):
+        message = f"Padding takes {share:.0%} of the attention, in histories that are not empty."
+        if anatomy.rescores:
+            gap = Difference.from_array(study.masked).auc
+            message += (
+                f" Taking that away moves the logit by {moved:.2f} on average, and AUC by "
+                f"{gap.value:+z.4f}."
+            )
+        yield Finding("attention_on_padding", None, False, message, {})
+
+
 def dead_unit_findings(
-    vitals: Vitals,
-    architecture: Architecture,
-    schema: Schema,
-    recipe: Mapping[str, Any],
-    thresholds: Thresholds,
+    vitals: Vitals, anatomy: Anatomy, schema: Schema, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
     layers: list[tuple[str | None, str, str, Array]] = [
         (None, "the tower", "learning_rate", vitals.tower_active)
     ]
     for sequence, active in zip(schema.sequences, vitals.unit_active, strict=True):
-        attention, gates = np.split(active, [architecture.hidden])
+        attention, gates = np.split(active, [len(active) // (1 + anatomy.has_heads)])
         if active.any():  # else no case had this sequence
             name = sequence.name
             layers.append((name, f"the “{name}” attention net", "attention_rate", attention))
@@ -119,20 +140,22 @@ def dead_unit_findings(
             yield Finding("dead_units", unit, False, message, _slower(recipe, rate, 3))
 
 
-def _unstick(recipe: Mapping[str, Any]) -> dict[str, float | bool]:
+def _unstick(recipe: Recipe) -> Remedy:
     """Undo whatever in the recipe pushes gates to an end, or else penalise their logits."""
-    remedy: dict[str, float | bool] = {}
-    if recipe.get("temperature", 1) < 0.5:
+    if not recipe:
+        return {}
+    remedy: Remedy = {}
+    if recipe["temperature"] < 0.5:
         remedy["temperature"] = 1.0
-    if not 0.1 <= recipe.get("gate_init", 0.2) <= 0.9:
+    if not 0.1 <= recipe["gate_init"] <= 0.9:
         remedy["gate_init"] = 0.2
-    if recipe.get("gate_rate", 0) > 1:
+    if recipe["gate_rate"] > 1:
         remedy["gate_rate"] = 0.3
-    return remedy or {"gate_penalty": _round(recipe.get("gate_penalty", 0) * 10) or 0.001}
+    return remedy or {"gate_penalty": _round(recipe["gate_penalty"] * 10) or 0.001}
 
 
-def _slower(recipe: Mapping[str, Any], option: str, factor: int) -> dict[str, float | bool]:
-    return {option: _round(recipe[option] / factor)}
+def _slower(recipe: Recipe, option: str, factor: int) -> Remedy:
+    return {option: _round(recipe[option] / factor)} if recipe else {}
 
 
 def _round(value: float) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from canviz.data.batch import Batch, Dataset, History
+from canviz.data.batch import ADDED, Batch, Dataset, History
 from canviz.errors import InputError
 
 
@@ -45,12 +45,19 @@ def apply_edits(data: Dataset, number: int, edits: Edits) -> Batch:
             np.append(old.item, item_row(data, item)),
             np.append(old.position, 0),
             np.append(old.time, data.cases.time[number]),
+            np.append(old.back, ADDED),
         )
     candidate = case.candidate if edits.candidate is None else [item_row(data, edits.candidate)]
     fields = dict(case.fields)
     for name, value in edits.fields:
         fields |= _encode_field(data, name, value)
-    return replace(case, candidate=np.array(candidate), fields=fields, histories=tuple(histories))
+    return replace(
+        case,
+        candidate=np.array(candidate),
+        fields=fields,
+        histories=tuple(histories),
+        changed=edits.fields,
+    )
 
 
 def _encode_field(data: Dataset, name: str, value: str) -> dict[str, np.ndarray]:

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from canviz.analysis.attention import MIN_LENGTH, attention_shares
-from canviz.analysis.gate_prices import head_gates
+from canviz.anatomy import Anatomy
 from canviz.arrays import Array
 from canviz.data.batch import Batch
-from canviz.model import Model
+from canviz.model import Model, Trace
 
 
 @dataclass(frozen=True)
 class Effects:
-    """Arrays follow `Batch.behaviours` unless said."""
+    """Arrays follow `Batch.behaviours` unless said. For a recording, effects are NaN."""
 
     logit: float
     empty_logit: float
     attention: Array
     share: Array  # of its sequence's attention
-    gate: Array | None  # [behaviours, width]
+    maps: Array | None  # [behaviours, attention maps]
+    padding: Array  # [sequences]: the share of attention that went to padding
+    gate: Array | None  # [behaviours, width]; NaN in a sequence that has no gates
     removal: Array  # the logit minus the logit with that behaviour hidden
     disagrees: Array  # attention and removal effect rank it far apart
     items: Array  # the distinct items of the history
@@ -48,13 +50,16 @@ def measure_effects(model: Model, case: Batch) -> Effects:
         np.eye(count, dtype=bool),
         items[:, None] == case.behaviours.item,
     ]
-    everything, removal, item_removal = np.split(
-        removal_effects(model, case, np.vstack(groups)), [1, 1 + count]
-    )
+    effects = np.full(1 + count + len(items), np.nan)
+    if model.anatomy.rescores:
+        effects = removal_effects(model, case, np.vstack(groups))
+    everything, removal, item_removal = np.split(effects, [1, 1 + count])
     attention = np.concatenate([sequence.attention for sequence in trace.sequences])
-    gates = [sequence.gate for sequence in trace.sequences if sequence.gate is not None]
+    maps = [sequence.maps for sequence in trace.sequences if sequence.maps is not None]
     disagrees = np.zeros(count, bool)
-    for number in range(len(case.histories) if model.architecture.has_attention else 0):
+    for number in range(
+        len(case.histories) if not model.anatomy.lacks("attention", "rescoring") else 0
+    ):
         own = case.sequence == number
         disagrees[own] = _far_apart(np.abs(attention[own]), np.abs(removal[own]))
     return Effects(
@@ -62,7 +67,9 @@ def measure_effects(model: Model, case: Batch) -> Effects:
         empty_logit=float(trace.logit[0] - everything[0]),
         attention=attention,
         share=attention_shares(attention, case.sequence),
-        gate=np.vstack(gates) if gates else None,
+        maps=np.vstack(maps) if maps else None,
+        padding=np.array([0 if s.padding is None else s.padding[0] for s in trace.sequences]),
+        gate=behaviour_gates(model.anatomy, case, trace) if model.anatomy.has_heads else None,
         removal=removal,
         disagrees=disagrees,
         items=items,
@@ -70,15 +77,21 @@ def measure_effects(model: Model, case: Batch) -> Effects:
     )
 
 
+def behaviour_gates(anatomy: Anatomy, case: Batch, trace: Trace) -> Array:
+    gate = np.full((len(case.behaviours), anatomy.width), np.nan, np.float32)
+    for unit, own in zip(anatomy.gate_units, trace.gates, strict=True):
+        gate[case.sequence == unit.sequence] = own.value
+    return gate
+
+
 def head_effects(model: Model, case: Batch) -> Array:
-    """[sequences, heads]: the logit minus the logit with that head shut."""
-    pooled, changes = model.pool(case), []
-    for gates in head_gates(model.architecture, len(case.histories)):
-        level = np.full(pooled.output.shape[1], np.nan)
-        level[gates] = 0
-        changes.append(model.decide(pooled, pooled.frozen(level)))
-    own = model.decide(pooled, pooled.output)
-    return np.asarray(own - np.reshape(changes, (len(case.histories), -1)))
+    """[units, heads]: the logit minus the logit with that head shut."""
+    cases, heads = model.freezable([case]), model.anatomy.head_gates
+    numbers = np.arange(heads.size)
+    own, *shut = (
+        cases.logits(np.where(np.isin(numbers, h), 0, np.nan))[0] for h in (numbers[:0], *heads)
+    )
+    return np.asarray(own - np.reshape(shut, (-1, model.anatomy.heads)))
 
 
 def _far_apart(attention: Array, effect: Array) -> Array:

@@ -9,8 +9,7 @@ import pandas as pd
 from canviz.analysis.attention import MIN_LENGTH
 from canviz.analysis.bootstrap import paired_difference
 from canviz.analysis.effects import measure_effects, removal_effects
-from canviz.analysis.summary import EXAMPLES, Summary, at_most
-from canviz.architecture import Architecture
+from canviz.analysis.summary import EXAMPLES, Summary, affordable, at_most
 from canviz.arrays import Array
 from canviz.data.batch import Dataset
 from canviz.model import Intervention, Model, score_cases
@@ -35,14 +34,12 @@ class Faithfulness(Summary):
     even_attention: Array  # Difference: with attention spread evenly, minus the model's own
     control_cases: Array
 
-    @classmethod
-    def applies(cls, architecture: Architecture) -> bool:
-        return architecture.has_attention
+    needs = ("attention", "rescoring")
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         longest = (data.cases.stop - data.cases.start).max(1)
-        chosen = at_most(data, rows[longest[rows] >= MIN_LENGTH], CASES)
+        chosen = at_most(data, rows[longest[rows] >= MIN_LENGTH], affordable(model, CASES))
         random, shuffled = np.random.default_rng(0), model.shuffled(0)
         agreement, curves, randomised = [], [], []
         for done, row in enumerate(chosen, 1):

@@ -7,7 +7,6 @@ import numpy as np
 
 from canviz.analysis.summary import Summary
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from canviz.architecture import Architecture
 from canviz.arrays import Array, ratio
 from canviz.data.batch import Dataset
 from canviz.model import UNCHANGED, Intervention, Model
@@ -21,10 +20,12 @@ _BOTH_ENDS = 0.05
 
 @dataclass(frozen=True)
 class GateHealth(Summary):
-    """Arrays are [sequences, width], over real behaviours: there is no padding to exclude."""
+    """Arrays are [units, width], over real behaviours (or cases, for a field's gates): never
+    padding.
+    """
 
     cases: Array
-    behaviours: Array  # [sequences]
+    behaviours: Array  # [units]
     shut: Array  # share of behaviours
     open: Array
     shut_attention: Array  # share of attention
@@ -32,9 +33,7 @@ class GateHealth(Summary):
     mean: Array
     spread: Array  # standard deviation
 
-    @classmethod
-    def applies(cls, architecture: Architecture) -> bool:
-        return architecture.has_gates
+    needs = ("gates",)
 
     @classmethod
     def measure(
@@ -46,13 +45,12 @@ class GateHealth(Summary):
         thresholds: Thresholds = DEFAULT_THRESHOLDS,
         edit: Intervention = UNCHANGED,
     ) -> Self:
-        count = len(data.schema.sequences)
-        sums, totals = np.zeros((6, count, model.architecture.width)), np.zeros((2, count, 1))
+        count = len(model.anatomy.gate_units)
+        sums, totals = np.zeros((6, count, model.anatomy.width)), np.zeros((2, count, 1))
         for _, batch in data.batches(rows, progress, "Reading gates"):
-            for number, trace in enumerate(model.trace(batch, edit).sequences):
-                assert trace.gate is not None
+            for number, trace in enumerate(model.trace(batch, edit).gates):
                 # einsum, not a matrix product: NumPy's BLAS threads would fight torch's.
-                gate, attention = trace.gate, trace.attention
+                gate, attention = trace.value, np.abs(trace.attention)
                 for end, reached in enumerate((gate < thresholds.shut, gate > thresholds.open)):
                     if reached.any():
                         ones = reached.astype(np.float32)
@@ -80,7 +78,7 @@ class GateHealth(Summary):
         return np.asarray((self.mean * (1 - self.mean) - self.spread**2).clip(0))
 
     def states(self, thresholds: Thresholds = DEFAULT_THRESHOLDS) -> Array:
-        """One of STATES for each gate, or None where its sequence has too few behaviours."""
+        """One of STATES for each gate, or None where its unit has too few behaviours."""
         ends = (self.shut, self.shut_attention), (self.open, self.open_attention)
         stuck = [np.minimum(*end) >= thresholds.stuck - 1e-6 for end in ends]
         selective = [

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from canviz.analysis.summary import Summary, TopCases, at_most
-from canviz.architecture import Architecture
 from canviz.arrays import Array, group_sums, ratio
 from canviz.data.batch import Dataset
 from canviz.model import Model
@@ -23,7 +22,7 @@ MIN_ITEM_BEHAVIOURS = 20
 
 @dataclass(frozen=True)
 class GateProfile(Summary):
-    """The first axis is the gate, numbered through each sequence in turn. -1 pads the examples."""
+    """The first axis is the gate, numbered through each unit in turn. -1 pads the examples."""
 
     cases: Array
     value_counts: Array  # [gates, VALUE_BINS]
@@ -34,14 +33,12 @@ class GateProfile(Summary):
     top_items: Array
     top_item_values: Array
 
-    @classmethod
-    def applies(cls, architecture: Architecture) -> bool:
-        return architecture.has_gates
+    needs = ("gates",)
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, width = at_most(data, rows, CASES), model.architecture.width
-        count = len(data.schema.sequences)
+        rows, width = at_most(data, rows, CASES), model.anatomy.width
+        units, count = model.anatomy.gate_units, len(model.anatomy.gate_units)
         values, logits = (np.zeros((count, width, n), np.int32) for n in (VALUE_BINS, LOGIT_BINS))
         tracked = np.argsort(-data.items["popularity"].to_numpy(), kind="stable")[:TRACKED_ITEMS]
         slot = np.full(len(data.items), len(tracked))
@@ -51,37 +48,37 @@ class GateProfile(Summary):
         by_case = TopCases(2 * count * width)
         for cases, batch in data.batches(rows, progress, "Profiling gates"):
             means = []
-            for number, trace in enumerate(model.trace(batch).sequences):
-                assert trace.gate is not None and trace.gate_logit is not None
-                history = batch.histories[number]
-                values[number] += _histograms(trace.gate, 0, 1, VALUE_BINS)
-                logits[number] += _histograms(
-                    trace.gate_logit, -LOGIT_RANGE, LOGIT_RANGE, LOGIT_BINS
-                )
-                item_sums[number] += group_sums(trace.gate, slot[history.item], len(tracked) + 1)
-                item_counts[number, :, 0] += np.bincount(slot[history.item], None, len(tracked) + 1)
-                length = np.bincount(history.owner, minlength=len(batch))[:, None]
-                means.append(ratio(group_sums(trace.gate, history.owner, len(batch)), length))
+            for number, trace in enumerate(model.trace(batch).gates):
+                sequence = units[number].sequence
+                item = batch.candidate if sequence is None else batch.histories[sequence].item
+                values[number] += _histograms(trace.value, 0, 1, VALUE_BINS)
+                logits[number] += _histograms(trace.logit, -LOGIT_RANGE, LOGIT_RANGE, LOGIT_BINS)
+                item_sums[number] += group_sums(trace.value, slot[item], len(tracked) + 1)
+                item_counts[number, :, 0] += np.bincount(slot[item], None, len(tracked) + 1)
+                length = np.bincount(trace.owner, minlength=len(batch))[:, None]
+                means.append(ratio(group_sums(trace.value, trace.owner, len(batch)), length))
             by_case.add(cases, _both_ends(np.hstack(means)))
         item_means = ratio(item_sums, np.where(item_counts >= MIN_ITEM_BEHAVIOURS, item_counts, 0))
         by_item = TopCases(2 * count * width)
         by_item.add(tracked, _both_ends(np.hstack(list(item_means[:, :-1]))))
-        gradients = np.vstack(
-            [
-                model.gate_gradients(batch, data.cases.label[cases])
-                for cases, batch in data.batches(at_most(data, rows, GRADIENT_CASES))
-            ]
-        )
         return cls(
             cases=np.array(len(rows)),
             value_counts=values.reshape(-1, VALUE_BINS),
             logit_counts=logits.reshape(-1, LOGIT_BINS),
-            gradient=np.sqrt(np.square(gradients, dtype=np.float64).mean(0)),
+            gradient=_gradients(model, data, rows)
+            if model.anatomy.rescores
+            else np.full(count * width, np.nan),
             top_cases=_by_gate(by_case.cases),
             top_case_values=_by_gate(np.abs(by_case.values)),
             top_items=_by_gate(by_item.cases),
             top_item_values=_by_gate(np.abs(by_item.values)),
         )
+
+
+def _gradients(model: Model, data: Dataset, rows: Array) -> Array:
+    batches = data.batches(at_most(data, rows, GRADIENT_CASES))
+    found = [model.gate_gradients(batch, data.cases.label[cases]) for cases, batch in batches]
+    return np.asarray(np.sqrt(np.square(np.vstack(found), dtype=np.float64).mean(0)))
 
 
 def _histograms(values: Array, low: float, high: float, bins: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from canviz.analysis.relations import RelationFinder, relations
 from canviz.analysis.summary import Summary, at_most
-from canviz.architecture import Architecture
+from canviz.anatomy import Anatomy
 from canviz.arrays import Array, group_sums, ratio
 from canviz.data.batch import Batch, Dataset
 from canviz.data.schema import Schema
@@ -24,7 +24,7 @@ REGROUPINGS = 999
 
 @dataclass(frozen=True)
 class HeadName:
-    sequence: int
+    unit: int
     head: int
     name: str
     relation: int
@@ -32,40 +32,40 @@ class HeadName:
 
 @dataclass(frozen=True)
 class HeadStudy(Summary):
-    """Arrays are [sequences, relations, heads] unless said; NaN where too few users show one."""
+    """Arrays are [units, relations, heads] unless said; NaN where too few users show one."""
 
     cases: Array
     level: Array  # the head's mean gate where the relation holds
     effect: Array  # that, minus its mean gate where it does not
     error: Array  # standard error of the effect, by user
-    mean: Array  # [sequences, heads]
-    reinitialised_bar: Array  # the largest contrast in any re-initialised network
+    mean: Array  # [units, heads]
+    reinitialised_bar: (
+        Array  # the largest contrast in any re-initialised network; infinite if untested
+    )
     regrouped_bar: Array  # the largest contrast that 95% of random regroupings stay under
-    similarity: Array  # [sequences, heads, heads]: linear CKA between the heads' gates
-    redundancy: Array  # [sequences, heads]: share of its gates' variance that the others predict
+    similarity: Array  # [units, heads, heads]: linear CKA between the heads' gates
+    redundancy: Array  # [units, heads]: share of its gates' variance that the others predict
 
-    @classmethod
-    def applies(cls, architecture: Architecture) -> bool:
-        return architecture.has_gates
+    needs = ("heads",)
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, architecture, finder = (
+        rows, anatomy, finder = (
             at_most(data, rows, CASES),
-            model.architecture,
+            model.anatomy,
             RelationFinder(data),
         )
-        tally = _Tally(data, rows, architecture)
+        tally = _Tally(data, rows, anatomy)
         for cases, batch in data.batches(rows, progress, "Reading heads"):
-            tally.add(model, cases, batch, _sides(finder, batch))
+            tally.add(model, cases, batch, _sides(finder, batch, anatomy))
         by_dimension, level, error = tally.effects()
-        effect = _by_head(by_dimension, architecture.heads)
+        effect = _by_head(by_dimension, anatomy.heads)
         control = [
-            (batch, _sides(finder, batch))
+            (batch, _sides(finder, batch, anatomy))
             for _, batch in data.batches(at_most(data, rows, CONTROL_CASES))
         ]
         strongest, spread = [], _plain_effects(model, control)[1]
-        for seed in range(REINITIALISATIONS if architecture.heads > 1 else 0):
+        for seed in range(REINITIALISATIONS if anatomy.heads > 1 and anatomy.rescores else 0):
             random, own_spread = _plain_effects(model.shuffled(seed, only_gates=True), control)
             # Training makes gates swing further whatever it learns, so the control is scaled to
             # match.
@@ -73,7 +73,7 @@ class HeadStudy(Summary):
             strongest.append(_strongest(np.where(np.isnan(effect), np.nan, random)))
             progress("Testing heads against re-initialised ones", (seed + 1) / REINITIALISATIONS)
         similarity, redundancy = zip(
-            *(_likeness(covariance, architecture.heads) for covariance in tally.covariances()),
+            *(_likeness(covariance, anatomy.heads) for covariance in tally.covariances()),
             strict=True,
         )
         return cls(
@@ -81,9 +81,9 @@ class HeadStudy(Summary):
             level=level,
             effect=effect,
             error=error,
-            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), architecture.heads),
-            reinitialised_bar=np.array(max(strongest, default=0.0)),
-            regrouped_bar=np.array(_regrouped_bar(by_dimension, architecture, data.schema)),
+            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), anatomy.heads),
+            reinitialised_bar=np.array(max(strongest, default=0.0) if anatomy.rescores else np.inf),
+            regrouped_bar=np.array(_regrouped_bar(by_dimension, anatomy)),
             similarity=np.array(similarity),
             redundancy=np.array(redundancy),
         )
@@ -96,11 +96,11 @@ class HeadStudy(Summary):
         """A head is named for its strongest contrast, if that clears the bar and its own noise."""
         contrast = np.nan_to_num(contrasts(self.effect) * (np.abs(self.effect) > 3 * self.error))
         named = []
-        for sequence, head in np.argwhere(contrast.max(1) > self.bar).tolist():
-            relation = int(contrast[sequence, :, head].argmax())
-            verb = "matcher" if self.effect[sequence, relation, head] > 0 else "damper"
+        for unit, head in np.argwhere(contrast.max(1) > self.bar).tolist():
+            relation = int(contrast[unit, :, head].argmax())
+            verb = "matcher" if self.effect[unit, relation, head] > 0 else "damper"
             noun = relations(schema)[relation].noun
-            named.append(HeadName(sequence, head, f"{noun} {verb}", relation))
+            named.append(HeadName(unit, head, f"{noun} {verb}", relation))
         return named
 
 
@@ -117,10 +117,10 @@ def contrasts(effect: Array) -> Array:
 
 
 class _Tally:
-    def __init__(self, data: Dataset, rows: Array, architecture: Architecture) -> None:
-        self._heads, self._user = architecture.heads, np.zeros(len(data.cases), int)
+    def __init__(self, data: Dataset, rows: Array, anatomy: Anatomy) -> None:
+        self._heads, self._user = anatomy.heads, np.zeros(len(data.cases), int)
         self._user[rows] = np.unique(data.cases.user_code[rows], return_inverse=True)[1]
-        count, width = len(data.schema.sequences), architecture.width
+        count, width = len(anatomy.gate_units), anatomy.width
         sides, users = 2 * len(relations(data.schema)), self._user.max() + 1
         self.sums = np.zeros((count, sides, width))
         self.user_sums = np.zeros((count, users, sides, self._heads + 1))  # the last counts
@@ -128,9 +128,8 @@ class _Tally:
         self.products = np.zeros((count, width, width))
 
     def add(self, model: Model, cases: Array, batch: Batch, sides: list[Array]) -> None:
-        for number, trace in enumerate(model.trace(batch).sequences):
-            assert trace.gate is not None
-            gate, side = trace.gate.astype(np.float64), sides[number]
+        for number, trace in enumerate(model.trace(batch).gates):
+            gate, side = trace.value.astype(np.float64), sides[number]
             self.sums[number] += side @ gate
             self.products[number] += gate.T @ gate
             self.total[number] += gate.sum(0)
@@ -138,7 +137,7 @@ class _Tally:
             values = np.column_stack([_by_head(gate, self._heads), np.ones(len(gate))])
             cells = side.T[:, :, None] * values[:, None]
             flat = cells.reshape(len(gate), len(side) * (self._heads + 1))
-            by_case = group_sums(flat, batch.histories[number].owner, len(batch))
+            by_case = group_sums(flat, trace.owner, len(batch))
             np.add.at(
                 self.user_sums[number], self._user[cases], by_case.reshape(-1, *cells.shape[1:])
             )
@@ -159,14 +158,15 @@ class _Tally:
         return np.asarray(self.products / count[:, None] - mean[:, :, None] * mean[:, None])
 
 
-def _sides(finder: RelationFinder, batch: Batch) -> list[Array]:
-    """Per sequence, [where each relation holds, then where it does not; behaviours].
+def _sides(finder: RelationFinder, batch: Batch, anatomy: Anatomy) -> list[Array]:
+    """Per unit, [where each relation holds, then where it does not; behaviours].
 
     Repeats of the candidate count for the first relation only, or they would colour all others.
     """
     sides = []
-    for history in batch.histories:
-        holds = finder.holds(batch, history)
+    for unit in anatomy.gate_units:
+        assert unit.sequence is not None
+        holds = finder.holds(batch, batch.histories[unit.sequence])
         sides.append(np.vstack([holds, ~holds & ~holds[0]]).astype(np.float32))
     return sides
 
@@ -176,15 +176,10 @@ def _by_head(values: Array, heads: int) -> Array:
 
 
 def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> tuple[Array, Array]:
-    """Effects, and per sequence how much the heads' mean gates vary at all."""
-    heads, effects, spreads = model.architecture.heads, [], []
+    """Effects, and per unit how much the heads' mean gates vary at all."""
+    heads, effects, spreads = model.anatomy.heads, [], []
     gates = [
-        [
-            _by_head(trace.gate, heads)
-            for trace in model.trace(batch).sequences
-            if trace.gate is not None
-        ]
-        for batch, _ in batches
+        [_by_head(trace.value, heads) for trace in model.trace(batch).gates] for batch, _ in batches
     ]
     for number, parts in enumerate(zip(*gates, strict=True)):
         gate, side = np.vstack(parts), np.hstack([sides[number] for _, sides in batches])
@@ -199,13 +194,13 @@ def _strongest(effect: Array) -> float:
     return float(np.nan_to_num(contrasts(effect)).max())
 
 
-def _regrouped_bar(by_dimension: Array, architecture: Architecture, schema: Schema) -> float:
-    field = np.unique(architecture.dimension_fields(schema), return_inverse=True)[1]
+def _regrouped_bar(by_dimension: Array, anatomy: Anatomy) -> float:
+    field = np.unique(anatomy.gate_units[0].fields, return_inverse=True)[1]
     random, strongest = np.random.default_rng(0), []
     order = np.empty(len(field), int)
     for _ in range(REGROUPINGS):
         order[np.argsort(field, kind="stable")] = np.lexsort((random.random(len(field)), field))
-        strongest.append(_strongest(_by_head(by_dimension[..., order], architecture.heads)))
+        strongest.append(_strongest(_by_head(by_dimension[..., order], anatomy.heads)))
     return float(np.quantile(strongest, 0.95))
 
 

@@ -34,11 +34,12 @@ class Ranking:
 class Catalogue:
     data: Dataset
     users_repeat: bool
+    usable: Array | bool = True  # [items]: which every model can be given
 
     @cached_property
     def by_popularity(self) -> Array:
         """The items that training saw."""
-        popularity = self.data.items["popularity"].to_numpy()
+        popularity = self.data.items["popularity"].to_numpy() * self.usable
         return np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
 
     @cached_property
@@ -59,6 +60,10 @@ class Catalogue:
         if self.data.schema.drop_repeats or not self.users_repeat:
             rivals = rivals[~np.isin(rivals, case.behaviours.item)]
         return np.append(case.candidate, rivals[rivals != case.candidate[0]])
+
+    def some(self, count: int) -> Array:
+        """Popular items to time a request with, repeated if there are too few."""
+        return np.resize(self.by_popularity[:count], count)
 
     def rank(
         self,

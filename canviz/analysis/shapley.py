@@ -28,6 +28,11 @@ class Shapley:
     def values(self) -> Array:
         return np.asarray(self.samples.mean(0))
 
+    @property
+    def errors(self) -> Array:
+        """Each value's standard error."""
+        return np.array([self.total(np.array([n]))[1] for n in range(self.samples.shape[1])])
+
     def total(self, members: Array) -> tuple[float, float]:
         """The summed value of some behaviours, and its standard error."""
         sums = self.samples[:, members].sum(1)

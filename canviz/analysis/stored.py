@@ -2,8 +2,9 @@
 
 from canviz.analysis.attention import AttentionStudy
 from canviz.analysis.faithfulness import Faithfulness
+from canviz.analysis.fields import FieldStudy
 from canviz.analysis.gate_health import GateHealth
-from canviz.analysis.gate_prices import GatePrices
+from canviz.analysis.gate_prices import GatePrices, SingleGatePrices
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.heads import HeadStudy
 from canviz.analysis.summary import Summary
@@ -13,6 +14,8 @@ STORED: tuple[type[Summary], ...] = (
     GateHealth,
     GateProfile,
     GatePrices,
+    SingleGatePrices,
+    FieldStudy,
     HeadStudy,
     AttentionStudy,
     Faithfulness,

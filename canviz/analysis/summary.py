@@ -3,11 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from canviz.architecture import Architecture
+from canviz.anatomy import Anatomy, Need
 from canviz.arrays import Array
 from canviz.data.batch import Dataset
 from canviz.data.splits import sample
@@ -19,11 +19,13 @@ EXAMPLES = 8
 
 @dataclass(frozen=True)
 class Summary(ABC):
-    """A dataclass of arrays. A stored one whose names differ from today's is measured again."""
+    """A dataclass of arrays. A stored one that lacks any of today's is measured again."""
+
+    needs: ClassVar[tuple[Need, ...]]
 
     @classmethod
-    @abstractmethod
-    def applies(cls, architecture: Architecture) -> bool: ...
+    def applies(cls, anatomy: Anatomy) -> bool:
+        return not anatomy.lacks(*cls.needs)
 
     @classmethod
     @abstractmethod
@@ -46,6 +48,11 @@ def at_most(data: Dataset, rows: Array, cases: int) -> Array:
     """A fixed sample of the rows; a smaller one where histories are long."""
     length = data.cases.history_length[rows].mean() if len(rows) else 0
     return sample(rows, max(int(cases * min(1, 100 / max(length, 1))), 20), seed=0)
+
+
+def affordable(model: Model, cases: int) -> int:
+    """Fewer, for a model that needs a full pass for every subset of a history."""
+    return cases if model.anatomy.quick else cases // 5
 
 
 class TopCases:

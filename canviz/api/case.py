@@ -11,36 +11,37 @@ import plotly.graph_objects as go
 
 from canviz.analysis.counterfactual import Counterfactual, find_counterfactual
 from canviz.analysis.edits import Edits, apply_edits, item_row
-from canviz.analysis.effects import Effects, head_effects, measure_effects
+from canviz.analysis.effects import Effects, behaviour_gates, head_effects, measure_effects
 from canviz.analysis.ranking import POOL, TOP, Ranking
 from canviz.analysis.shapley import Shapley, shapley_values
+from canviz.anatomy import Anatomy, Need
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
 from canviz.charts import case as charts
 from canviz.data.batch import Batch
+from canviz.data.vocabulary import decode_target
 from canviz.errors import InputError
 from canviz.metrics import corrected
 from canviz.model import Attributions, Model
 from canviz.progress import Progress, silent
-from canviz.report.story import Setting, Standing, tell
-from canviz.report.wording import count, model_label, shortened
+from canviz.report.story import Setting, Standing, tell, tell_recorded
+from canviz.report.wording import count, model_label, score_text, shortened
 
 T = TypeVar("T")
 WATERFALL_STEPS = 9
+ORDER_ROWS = 12
 
 
 @dataclass(frozen=True)
 class Case:
-    """Wherever `model` is left out, it is the run's CAN, or else its first model."""
+    """Wherever `model` is left out, it is the run's default."""
 
     space: Workspace
     number: int
     edits: Edits = Edits()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        cases = len(self.space.data.cases)
-        if not 0 <= self.number < cases:
-            raise InputError(f"There is no case {self.number}: they run from 0 to {cases - 1:,}.")
+        self.space.case_number(self.number)
 
     def __repr__(self) -> str:
         return " ".join([f"Case {self.number}.", *self.sentences()])
@@ -76,8 +77,14 @@ class Case:
         )
 
     def edited(self, edits: Edits) -> "Case":
-        apply_edits(self.space.data, self.number, edits)  # so that a bad edit fails here
-        return Case(self.space, self.number, edits)
+        # A bad edit fails here, and so does one that a user's own model cannot be given.
+        case, space = Case(self.space, self.number, edits), self.space
+        live = [model for model in space.models if space.anatomy(model).rescores]
+        space.require((live or space.models)[0], "rescoring")
+        batch = case.batch
+        for model in (model for model in live if not space.anatomy(model).own):
+            space.run.model(model).score(batch)
+        return case
 
     def hiding(self, behaviours: Array) -> Edits:
         """This case's edits, with these of its behaviours hidden too."""
@@ -95,7 +102,7 @@ class Case:
             versions = {"before": (self.unedited, self._origin[kept]), "after": (self, kept)}
             for when, (case, rows) in versions.items():
                 effects = case.effects(model)
-                if self._architecture_attends(model):
+                if self._anatomy(model).has_attention:
                     table[f"{model}_attention_{when}"] = effects.attention[rows]
                 if effects.gate is not None:
                     table[f"{model}_mean_gate_{when}"] = effects.gate[rows].mean(1)
@@ -108,15 +115,43 @@ class Case:
 
     def shapley(self, model: str | None = None, seed: int = 0) -> Shapley:
         return self._measured(
-            ("shapley", seed), model, lambda m: shapley_values(m, self.batch, seed)
+            ("shapley", seed), model, lambda m: shapley_values(m, self.batch, seed), "rescoring"
         )
 
     def attributions(self, model: str | None = None) -> Attributions:
-        return self._measured("attributions", model, lambda m: m.attribute(self.batch))
+        return self._measured(
+            "attributions", model, lambda m: m.attribute(self.batch), "rescoring", "layers"
+        )
 
     def head_effects(self, model: str | None = None) -> Array:
-        self._require_gates(model)
-        return self._measured("heads", model, lambda m: head_effects(m, self.batch))
+        return self._measured(
+            "heads", model, lambda m: head_effects(m, self.batch), "heads", "rescoring"
+        )
+
+    def co_action(self, model: str | None = None) -> pd.DataFrame:
+        """A row a behaviour, newest first. For each order: the length of the vector that it adds
+        to the sum, and what the logit loses without that."""
+
+        def measure(own: Model) -> dict[str, Array]:
+            sizes = np.linalg.norm(own.co_action_sizes(self.batch), axis=1)
+            by_order = {"size": sizes.T, "effect": own.co_action_effects(self.batch).T}
+            return {
+                f"{what}_{n}": row
+                for what, rows in by_order.items()
+                for n, row in enumerate(rows, 1)
+            }
+
+        names = {"name": self.space.item_names[self.batch.behaviours.item]}
+        columns = self._measured("co-action", model, measure, "co-action")
+        return pd.DataFrame(names | columns).iloc[self.newest_first]
+
+    def second_target(self, model: str | None = None) -> float:
+        """The prediction: a probability, or a number in the second label's own unit."""
+        output = self._measured(
+            "second", model, lambda m: m.second().score(self.batch), "second target"
+        )
+        assert self.space.data.schema.second_target
+        return float(decode_target(self.space.data.schema.second_target, output)[0])
 
     def standing(self, model: str | None = None) -> Standing:
         decisive, ranking = self._ranking(model)
@@ -125,7 +160,19 @@ class Case:
         return Standing(self._name(model), self.effects(model), rank, rank_without)
 
     def sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
-        space, models = self.space, self.space.pair(first, second)
+        space, pair = self.space, self.space.pair(first, second)
+        if not self._anatomy(pair[0]).rescores:
+            effects, name = self.effects(pair[0]), space.item_names[self.candidate]
+            attended = len(effects.share) and self._anatomy(pair[0]).has_attention
+            top = (
+                space.item_names[self.batch.behaviours.item[effects.share.argmax()]]
+                if attended
+                else None
+            )
+            return tell_recorded(
+                pair[0], name, score_text(float(space.score(np.array(effects.logit)))), top
+            )
+        models = [model for model in pair if self._anatomy(model).rescores]
         popularity = space.catalogue.popularity[self._rivals]
         setting = Setting(
             wording=space.wording,
@@ -142,7 +189,11 @@ class Case:
     def behaviours(self, model: str | None = None) -> pd.DataFrame:
         """A row a behaviour, newest first within each sequence."""
         space, seen, effects = self.space, self.batch.behaviours, self.effects(model)
-        shapley, attends = self.shapley(model), self._architecture_attends(model)
+        anatomy = self._anatomy(model)
+        shapley = self.shapley(model) if anatomy.rescores else None
+        maps = zip(
+            anatomy.attention_maps, () if effects.maps is None else effects.maps.T, strict=True
+        )
         sequences = np.array([sequence.name for sequence in space.data.schema.sequences])
         table = pd.DataFrame(
             {
@@ -151,10 +202,11 @@ class Case:
                 "time": space.times(seen.time),
                 "item": space.data.items["id"].array.take(seen.item),
                 "name": space.item_names[seen.item],
-                "attention": effects.attention if attends else np.nan,
+                "attention": effects.attention if anatomy.has_attention else np.nan,
+                **{f"attention_{name}": weights for name, weights in maps},
                 "removal_effect": effects.removal,
-                "shapley": shapley.values,
-                "shapley_error": [shapley.total(np.array([i]))[1] for i in range(len(seen))],
+                "shapley": shapley.values if shapley else np.nan,
+                "shapley_error": shapley.errors if shapley else np.nan,
             }
         )
         return table.iloc[self.newest_first]
@@ -167,6 +219,7 @@ class Case:
     def explain(self, model: str | None = None) -> dict[str, Any]:
         """What `canviz explain --json` prints for this case."""
         effects, history = self.effects(model), self.behaviours(model)
+        rescores = self._anatomy(model).rescores
         if self.space.wording.clock:
             history["time"] = history["time"].map(pd.Timestamp.isoformat, na_action="ignore")
         return {
@@ -177,12 +230,26 @@ class Case:
             "candidate_name": self.space.item_names[self.candidate],
             "label": int(self.facts["label"]),
             "logit": effects.logit,
-            "empty_history_logit": effects.empty_logit,
-            "rank": self.standing(model).rank,
-            "ranked_items": len(self._rivals),
+            "empty_history_logit": effects.empty_logit if rescores else None,
+            "rank": self.standing(model).rank if rescores else None,
+            "ranked_items": len(self._rivals) if rescores else None,
+            "notes": self.notes(model),
             "sentences": self.sentences(model),
             "history": history.astype(object).where(history.notna(), None).to_dict("records"),
         }
+
+    def notes(self, model: str | None = None) -> list[str]:
+        """What a reader of this model's attention and effects should know."""
+        anatomy, label = self._anatomy(model), model_label(self._name(model))
+        notes = [f"{label} {anatomy.hiding}."] * bool(anatomy.hiding)
+        if maps := anatomy.attention_maps:
+            notes.append(f"{label} has {len(maps)} attentions: {' / '.join(maps)}.")
+        for unit, share in zip(self.space.units, self.effects(model).padding, strict=True):
+            where = f" in {unit}" * (len(self.space.units) > 1)
+            notes += [f"Padding takes {share:.0%} of its attention{where} here."] * bool(
+                share >= 0.005
+            )
+        return notes
 
     def top_items(
         self,
@@ -222,6 +289,7 @@ class Case:
             ("counterfactual", row),
             model,
             lambda m: find_counterfactual(m, catalogue, self.batch, row, progress),
+            "rescoring",
         )
 
     def waterfall(
@@ -250,7 +318,7 @@ class Case:
             steps.append(charts.Step(label, *shapley.total(~np.isin(group, shown))))
         start = np.array(shapley.empty_logit)
         if plain:
-            start = corrected(start, space.manifest.source.negatives_kept)
+            start = corrected(start, space.about.source.negatives_kept)
         score = space.wording.score if plain else None
         return charts.waterfall(float(start), steps, space.colours[self._name(model)], score)
 
@@ -260,16 +328,27 @@ class Case:
         ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
         return charts.signed_bars(ordered, f"{model_label(self._name(model))}: share of the logit")
 
-    def gate_figure(self, model: str | None = None) -> go.Figure:
-        self._require_gates(model)
-        architecture, gate = self.space.architecture(self._name(model)), self.effects(model).gate
+    def gate_figure(self, model: str | None = None, second_target: bool = False) -> go.Figure:
+        self.space.require(self._name(model), "heads")
+        anatomy, gate = self._anatomy(model), self.effects(model).gate
+        if second_target:
+            trace = self._measured(
+                "second trace", model, lambda m: m.second().trace(self.batch), "second target"
+            )
+            gate = behaviour_gates(anatomy, self.batch, trace)
         assert gate is not None
-        fields = architecture.dimension_fields(self.space.data.schema)
-        dimensions = [
-            f"head {h + 1}, {f}" for h, f in zip(architecture.dimension_heads, fields, strict=True)
-        ]
+        places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
+        dimensions = [f"head {head + 1}, {field}" for head, field in places]
         names = self.space.item_names[self.batch.behaviours.item[self.newest_first]]
-        return charts.gate_heatmap(gate[self.newest_first], names.tolist(), dimensions)
+        labels = [shortened(name, 28) for name in names]
+        return charts.gate_heatmap(gate[self.newest_first], labels, dimensions)
+
+    def co_action_figure(self, model: str | None = None) -> go.Figure:
+        """For the behaviours whose terms move the logit most."""
+        table = self.co_action(model)
+        top = table.loc[table.filter(like="effect_").abs().sum(axis=1).nlargest(ORDER_ROWS).index]
+        effects, sizes = (top.filter(like=what).to_numpy() for what in ("effect_", "size_"))
+        return charts.order_bars(effects, sizes, [shortened(name, 36) for name in top["name"]])
 
     @cached_property
     def _origin(self) -> Array:
@@ -291,7 +370,7 @@ class Case:
         keep = past != np.array([-1, *decisive])[:, None]
         rank = self.space.catalogue.rank
         return decisive, self._measured(
-            "ranking", model, lambda m: rank(m, self.batch, self._rivals, keep)
+            "ranking", model, lambda m: rank(m, self.batch, self._rivals, keep), "rescoring"
         )
 
     def _name(self, model: str | None) -> str:
@@ -300,13 +379,13 @@ class Case:
     def _model(self, model: str | None) -> Model:
         return self.space.run.model(self._name(model))
 
-    def _architecture_attends(self, model: str | None) -> bool:
-        return self.space.architecture(self._name(model)).has_attention
+    def _anatomy(self, model: str | None) -> Anatomy:
+        return self.space.anatomy(self._name(model))
 
-    def _require_gates(self, model: str | None) -> None:
-        if not self.space.architecture(self._name(model)).has_gates:
-            raise InputError(f"{model_label(self._name(model))} has no gates.")
-
-    def _measured(self, what: object, model: str | None, measure: Callable[[Model], T]) -> T:
+    def _measured(
+        self, what: object, model: str | None, measure: Callable[[Model], T], *needs: Need
+    ) -> T:
+        needs = (*needs, "rescoring") if self.edits else needs
+        self.space.require(self._name(model), *needs)
         key = what, self.number, self.edits, self._name(model)
         return self.space.case_results.get(key, lambda: measure(self._model(model)))

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from canviz.analysis.effects import Effects
 from canviz.api.case import Case
 from canviz.arrays import Array
 from canviz.charts.strip import css_gradient, strip_image
 from canviz.report.html import render
+from canviz.report.wording import signed
 
 ORDERS = ("Newest first", "Largest effect", "Most attention")
 ROWS_PER_SEQUENCE = 100
@@ -26,7 +28,7 @@ def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
         {
             "model": model,
             "colour": space.colours[model],
-            "description": space.architecture(model).description,
+            "description": space.anatomy(model).description,
             "now": _standing(case, model),
             "before": _standing(case.unedited, model) if case.edits else None,
         }
@@ -59,7 +61,7 @@ def history_table(
     """A row a behaviour: each model's attention and removal effect, and the gate strip."""
     space, seen = case.space, case.batch.behaviours
     effects = [case.effects(model) for model in models]
-    gated = next((model for model in models if space.architecture(model).has_gates), None)
+    gated = next((model for model in models if space.anatomy(model).has_heads), None)
     strip = None if gated is None else case.effects(gated).gate
     if gated and mattered:
         strip = case.attributions(gated).dimensions
@@ -67,11 +69,12 @@ def history_table(
     key = (None, -np.abs(effects[0].removal), -effects[0].share)[ORDERS.index(order)]
     ordered = case.newest_first if key is None else np.argsort(key, kind="stable")
     top_share = max(e.share.max(initial=1e-9) for e in effects)
-    top_effect = max(np.abs(e.removal).max(initial=1e-9) for e in effects)
+    top_effect = max(np.abs(np.nan_to_num(e.removal)).max(initial=1e-9) for e in effects)
+    editable = space.anatomy(models[0]).rescores
     columns = [
         list(
             zip(
-                e.attention.tolist(),
+                _spelt_attention(e, space.anatomy(model).normalised),
                 (100 * e.share / top_share).round().tolist(),
                 e.removal.tolist(),
                 (50 * np.abs(e.removal) / top_effect).round().tolist(),
@@ -79,7 +82,7 @@ def history_table(
                 strict=True,
             )
         )
-        for e in effects
+        for model, e in zip(models, effects, strict=True)
     ]
     categories = space.data.items["category"].array.take(seen.item).to_numpy(na_value="")
     sections = []
@@ -93,23 +96,26 @@ def history_table(
                 "repeat": seen.item[i] == case.candidate,
                 "ago": space.wording.ago(case.facts["time"], seen.time[i], seen.position[i]),
                 "cells": [column[i] for column in columns],
-                "hide": hide_link(np.array([i])),
+                "hide": hide_link(np.array([i])) if editable else None,
             }
             for i in shown.tolist()
         ]
         section = {"unit": unit, "count": len(own), "rows": rows, "image": None}
-        if gated and strip is not None and rows:
-            heads = space.architecture(gated).heads
+        if gated and strip is not None and rows and not np.isnan(strip[shown]).any():
+            heads = space.anatomy(gated).heads
             section["image"] = strip_image(strip[shown] / reach, heads, signed=mattered)
             section["values"] = _packed(strip[shown], reach, mattered)
         sections.append(section)
     return render(
         "history",
         sections=sections,
-        models=[(m, space.colours[m], space.architecture(m)) for m in models],
+        models=[(m, space.colours[m], space.anatomy(m)) for m in models],
         gated=gated,
-        architecture=space.architecture(gated) if gated else None,
-        fields=space.architecture(gated).dimension_fields(space.data.schema) if gated else [],
+        anatomy=space.anatomy(gated) if gated else None,
+        fields=space.anatomy(gated).gate_units[0].fields if gated else [],
+        no_gates=space.lacks(models[0], "heads"),
+        maps=any(e.maps is not None for e in effects),
+        notes=[" ".join(own) for model in models if (own := case.notes(model))],
         mattered=mattered,
         reach=reach,
         gradient=css_gradient(mattered),
@@ -146,16 +152,21 @@ def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Mar
 
 
 def _standing(case: Case, model: str) -> dict[str, float]:
-    standing = case.standing(model)
-    logit = standing.effects.logit
+    logit = case.effects(model).logit
     return {
         "logit": logit,
         "score": float(case.space.score(np.array(logit))),
-        "rank": standing.rank,
+        "rank": case.standing(model).rank if case.space.anatomy(model).rescores else 0,
     }
 
 
-def _packed(values: Array, reach: float, signed: bool) -> str:
+def _spelt_attention(effects: Effects, normalised: bool) -> list[str]:
+    weights = effects.attention[:, None] if effects.maps is None else effects.maps
+    spell = "{:.1%}".format if normalised else signed
+    return [" / ".join(map(spell, row)) for row in weights.tolist()]
+
+
+def _packed(values: Array, reach: float, both_ways: bool) -> str:
     """Two hexadecimal digits a cell, for the page's tooltips."""
-    share = (values / reach + 1) / 2 if signed else values
+    share = (values / reach + 1) / 2 if both_ways else values
     return np.round(share * 254).astype(np.uint8).tobytes().hex()

@@ -6,6 +6,7 @@ from typing import Any
 from canviz.analysis import doctor
 from canviz.analysis.attention import AttentionStudy
 from canviz.analysis.doctor import Finding
+from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.analysis.vitals import Vitals
 from canviz.api.gates import Gates
@@ -20,25 +21,34 @@ def findings(
     progress: Progress = silent,
 ) -> list[Finding]:
     """Faults first."""
-    architecture, schema = space.architecture(model), space.data.schema
-    recipe = space.manifest.models[model].recipe
-    if broken := space.results.get(("nan", model), lambda: space.run.nan_tensors(model)):
+    member, schema = space.run.members[model], space.data.schema
+    anatomy, recipe = member.anatomy, member.recipe
+    if broken := member.nan_tensors():
         return [doctor.nan_finding(broken, recipe)]
     found: list[Finding] = []
-    if architecture.has_gates:
+    if anatomy.has_gates:
         health = Gates(space, model, None, thresholds, progress).health
-        found += doctor.gate_findings(health, architecture, schema, recipe, thresholds)
-    if architecture.has_attention:
+        found += doctor.gate_findings(health, anatomy, recipe, thresholds)
+    if anatomy.has_attention:
         study = space.summary(AttentionStudy, model, None, progress)
         found += doctor.attention_findings(study, schema, recipe, thresholds)
-    vitals = space.summary(Vitals, model, None, progress)
-    found += doctor.dead_unit_findings(vitals, architecture, schema, recipe, thresholds)
+    if anatomy.has_attention and not anatomy.own:
+        found += doctor.padding_findings(
+            space.summary(PaddingStudy, model, None, progress), anatomy
+        )
+    if anatomy.own:
+        vitals = space.summary(Vitals, model, None, progress)
+        found += doctor.dead_unit_findings(vitals, anatomy, schema, recipe, thresholds)
     return sorted(found, key=lambda finding: not finding.fault)
 
 
 def remedy_lines(model: str, found: list[Finding]) -> str:
     """TOML to paste into a recipe, for the first finding: one change at a time can be judged."""
-    return "\n".join([f"[models.{model}]", *found[0].remedy_lines]) if found else ""
+    return (
+        "\n".join([f"[models.{model}]", *found[0].remedy_lines])
+        if found and found[0].remedy
+        else ""
+    )
 
 
 def check(
@@ -48,12 +58,15 @@ def check(
     report = {}
     for model in models:
         found = findings(space, model, thresholds, progress)
-        readable = space.architecture(model).has_gates and not space.run.nan_tensors(model)
+        readable = space.anatomy(model).has_gates and not space.run.members[model].nan_tensors()
         gates = Gates(space, model, None, thresholds, progress)
         table = gates.table() if readable else None
         report[model] = {
             "fault": any(finding.fault for finding in found),
             "verdict": gates.verdict() if readable else None,
+            "not_checked": None
+            if space.anatomy(model).own
+            else space.lacks(model, "gates", "attention"),
             "gates": []
             if table is None
             else table.astype(object).where(table.notna(), None).to_dict("records"),

@@ -1,25 +1,35 @@
 """Two models on the same cases."""
 
+import json
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Difference, paired_difference
+from canviz.analysis.bootstrap import Difference, Estimate, paired_difference
+from canviz.analysis.gaps import gap_over_seeds, slice_gaps
 from canviz.api.workspace import Workspace
+from canviz.architecture import option_applies
 from canviz.charts import quality as charts
+from canviz.charts.curves import intervals
 from canviz.data.splits import sample
+from canviz.errors import InputError
 from canviz.metrics import calibration
-from canviz.report import verdicts
-from canviz.report.wording import model_label
+from canviz.report import weighing
+from canviz.report.wording import model_label, shortened
+from canviz.serving.latency import time_requests, torch_request, typical_case
 
 SCATTER_CASES = 1_200
 SCATTER_EXTREMES = 60
+LATENCY_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Every difference is the first model's figure minus the second's."""
+
     space: Workspace
     first: str
     second: str
@@ -28,41 +38,150 @@ class Comparison:
         return self.verdict()
 
     @property
+    def models(self) -> tuple[str, str]:
+        return self.first, self.second
+
+    @property
     def difference(self) -> Difference:
         cases, logits = self.space.data.cases, self.space.run.logits
         columns = cases.label, cases.user_code, logits[self.first], logits[self.second]
         label, user, first, second = (column[cases.measured] for column in columns)
         return self.space.results.get(
-            (Difference, self.first, self.second),
+            (Difference, *self.models),
             lambda: paired_difference(label, user, first, second),
         )
 
     def verdict(self) -> str:
-        return verdicts.comparison(self.first, self.second, self.difference)
+        return weighing.comparison(self.first, self.second, self.difference.auc)
 
     def table(self) -> pd.DataFrame:
-        """Each metric for both models, and the first minus the second with its 95% interval."""
-        entries, gaps = self.space.manifest.models, asdict(self.difference)
-        table = pd.DataFrame(
-            {m: entries[m].metrics.model_dump() for m in (self.first, self.second)}
-        )
+        """Each metric for both models, and their difference with its 95% interval."""
+        members, gaps = self.space.run.members, asdict(self.difference)
+        table = pd.DataFrame({m: members[m].metrics.model_dump() for m in self.models})
         for column, key in (("difference", "value"), ("low", "low"), ("high", "high")):
             table[column] = [gaps[metric][key] for metric in table.index]
         return table.astype(float)
 
-    def calibration_figure(self) -> go.Figure:
-        space, rows = self.space, self.space.data.cases.measured
-        label, kept = space.data.cases.label[rows], space.manifest.source.negatives_kept
-        curves = {
-            model_label(model): calibration(label, space.run.logits[model][rows], kept)
-            for model in (self.first, self.second)
+    def over_seeds(self) -> Estimate | None:
+        """The difference in mean AUC, if the run has each recipe under several seeds."""
+        cases, groups = self.space.data.cases, [self._siblings(model) for model in self.models]
+        if min(map(len, groups)) < 2 or groups[0] == groups[1]:
+            return None
+        one, other = ([self.space.run.logits[m][cases.measured] for m in own] for own in groups)
+        label, user = cases.label[cases.measured], cases.user_code[cases.measured]
+        return self.space.results.get(
+            ("seeds", *self.models), lambda: gap_over_seeds(label, user, [(1, one), (-1, other)])
+        )
+
+    def seed_note(self) -> str:
+        counts = [len(self._siblings(model)) for model in self.models]
+        return weighing.seeds(*self.models, self.over_seeds(), counts, self.space.wording)
+
+    def slices(self) -> pd.DataFrame:
+        """AUC by slice. The intervals hold for all the tested slices together, 95% of the time."""
+        space, cases = self.space, self.space.data.cases
+        first, second = (space.run.logits[model] for model in self.models)
+        table = space.results.get(
+            ("slices", *self.models),
+            lambda: slice_gaps(cases.label, cases.user_code, first, second, space.slices),
+        )
+        tests = [table["low"].isna(), table["low"] > 0, table["high"] < 0]
+        better = np.select(tests, ["too few", *self.models], "no detectable difference")
+        return table.assign(better=better)
+
+    def slice_verdict(self) -> str:
+        return weighing.slices(*self.models, self.slices())
+
+    def slice_figure(self, names: list[str] | None = None) -> go.Figure:
+        """Of the named slices, or of all that are not a field's values."""
+        table = self.slices()
+        names = [n for n in table.index if not n.startswith("Field ")] if names is None else names
+        if unknown := [name for name in names if name not in table.index]:
+            raise InputError(f"There is no slice {unknown[0]!r}.")
+        shown = table.loc[names]
+        labels = [
+            shortened(n, 44) + " (too few)" * (b == "too few") for n, b in shown["better"].items()
+        ]
+        one, other = map(model_label, self.models)
+        colours = self.space.colours[self.first], self.space.colours[self.second]
+        return intervals(shown.set_axis(labels), f"AUC: {one} minus {other}", colours)
+
+    def costs(self) -> pd.DataFrame:
+        """Latency is measured now: the median for one typical user against 100 candidates."""
+        space, members = self.space, self.space.run.members
+
+        def measure() -> dict[str, float]:
+            case, items = typical_case(space.data), space.catalogue.some(LATENCY_CANDIDATES)
+            live = (model for model in self.models if space.anatomy(model).rescores)
+            requests = {m: torch_request(space.run.model(m), case, items) for m in live}
+            return {m: timing.median for m, timing in time_requests(requests, 40, 0.5).items()}
+
+        latency = space.results.get(("latency", *self.models), measure)
+        figures = {
+            m: [members[m].parameters, members[m].training_seconds, latency.get(m)]
+            for m in self.models
         }
-        return charts.calibration_curves(curves, space.label_colours, space.wording.score)
+        table = pd.DataFrame(figures, ["parameters", "training_seconds", "latency_ms"], dtype=float)
+        return table.assign(
+            ratio=table[self.first] / table[self.second].where(table[self.second] > 0)
+        )
+
+    def cost_verdict(self) -> str:
+        return weighing.costs(*self.models, self.difference.auc, self.costs()["ratio"])
+
+    def recipe_differences(self) -> pd.DataFrame:
+        """A row for each option that differs. One that is not a model's own is missing there."""
+        recipes = [self._recipe(model) for model in self.models]
+        options = dict.fromkeys([*recipes[0], *recipes[1]] if all(recipes) else [])
+        rows = {
+            option: [
+                json.dumps(own[option]).strip('"') if option in own else None for own in recipes
+            ]
+            for option in options
+        }
+        differing = {option: row for option, row in rows.items() if row[0] != row[1]}
+        return pd.DataFrame.from_dict(differing, orient="index", columns=list(self.models))
+
+    def advice(self) -> list[str]:
+        space = self.space
+        return weighing.advice(
+            {model: space.anatomy(model) for model in self.models},
+            self.over_seeds() or self.difference.auc,
+            float(space.data.cases.history_length[space.data.cases.measured].mean()),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `canviz evaluate --json` prints under "comparison"."""
+        seeds = self.over_seeds()
+        tables = {
+            "metrics": self.table(),
+            "slices": self.slices(),
+            "costs": self.costs(),
+            "recipe_differences": self.recipe_differences(),
+        }
+        return {
+            "first": self.first,
+            "second": self.second,
+            "verdict": self.verdict(),
+            "seeds": self.seed_note(),
+            "over_seeds": seeds and json.loads(pd.Series(asdict(seeds)).to_json()),
+            "advice": self.advice(),
+            "calibration": {m: own.to_dict("records") for m, own in self.calibration().items()},
+        } | {name: json.loads(table.to_json(orient="index")) for name, table in tables.items()}
+
+    def calibration(self) -> dict[str, pd.DataFrame]:
+        space, rows = self.space, self.space.data.cases.measured
+        label, kept = space.data.cases.label[rows], space.about.source.negatives_kept
+        return {m: calibration(label, space.run.logits[m][rows], kept) for m in self.models}
+
+    def calibration_figure(self) -> go.Figure:
+        curves = {model_label(model): curve for model, curve in self.calibration().items()}
+        return charts.calibration_curves(curves, self.space.label_colours, self.space.wording.score)
 
     def figure(self) -> go.Figure:
         """A sample of the cases, and those that the models disagree on most."""
         space, cases = self.space, self.space.data.cases
-        first, second = (space.score(space.run.logits[m]) for m in (self.first, self.second))
+        first, second = (space.score(space.run.logits[m]) for m in self.models)
         apart = cases.measured[np.argsort(-np.abs(first - second)[cases.measured])]
         rows = np.union1d(sample(cases.measured, SCATTER_CASES, 0), apart[:SCATTER_EXTREMES])
         return charts.score_scatter(
@@ -73,3 +192,14 @@ class Comparison:
             (space.wording.outcome(0), space.wording.outcome(1)),
             space.wording.score,
         )
+
+    def _recipe(self, model: str) -> dict[str, Any]:
+        recipe = self.space.run.members[model].recipe
+        return {key: value for key, value in recipe.items() if option_applies(key, recipe["kind"])}
+
+    def _siblings(self, model: str) -> list[str]:
+        """One model for each seed that this one's recipe was trained with."""
+        own = self._recipe(model) | {"seed": None}
+        recipes = {name: self._recipe(name) for name in self.space.models}
+        alike = {r["seed"]: name for name, r in recipes.items() if r and r | {"seed": None} == own}
+        return list(alike.values()) or [model]

@@ -28,10 +28,12 @@ def report_html(
     for done, case in enumerate(cases, 1):
         own_id = case.facts["user"]
         user = own_id if user_ids else f"alias {aliases[own_id]}"
-        filled = len(case.batch.behaviours) > 0
+        note = space.lacks(models[0], "rescoring")
+        filled = len(case.batch.behaviours) > 0 and not note
         sections.append(
             {
                 "number": case.number,
+                "note": note,
                 "edited": bool(case.edits),
                 "heading": case_views.heading(case, models, user, plain=True),
                 "influences": case_views.influences(case, models[0]) if filled else None,
@@ -39,21 +41,37 @@ def report_html(
             }
         )
         progress("Explaining cases", done / len(cases))
-    return render(
+    return _page(
         "report",
-        manifest=space.manifest,
+        can_and_din={space.anatomy(model).kind for model in models} == {"can", "din"},
+        about=space.about,
         wording=space.wording,
         model=models[0],
         summary=summary,
         shapley_note=SHAPLEY_NOTE,
         quality=quality,
         sections=sections,
-        stylesheet=stylesheet(),
-        plotly=Markup(get_plotlyjs()),  # noqa: S704
     )
 
 
-def _chart(figure: go.Figure) -> Markup:
-    figure.update_layout(width=CHART_WIDTH, template="plotly_white", font_family="sans-serif")
+def sweep_html(
+    title: str,
+    verdict: str,
+    figure: go.Figure,
+    table: tuple[list[str], list[list[str]]],
+    method: str,
+) -> str:
+    chart, (header, rows) = _chart(figure, 1_000), table
+    return _page(
+        "sweep", title=title, verdict=verdict, chart=chart, header=header, rows=rows, method=method
+    )
+
+
+def _page(template: str, **values: object) -> str:
+    return render(template, stylesheet=stylesheet(), plotly=Markup(get_plotlyjs()), **values)  # noqa: S704
+
+
+def _chart(figure: go.Figure, width: int = CHART_WIDTH) -> Markup:
+    figure.update_layout(width=width, template="plotly_white", font_family="sans-serif")
     drawn = figure.to_html(full_html=False, include_plotlyjs=False, config={"staticPlot": True})
     return Markup(drawn)  # noqa: S704

@@ -13,15 +13,20 @@ from pydantic import ValidationError
 
 from canviz.analysis.selection import PRESETS, preset_cases
 from canviz.analysis.thresholds import Thresholds
+from canviz.anatomy import Need
 from canviz.api import checkup
 from canviz.api.attention import Attention
 from canviz.api.case import Case
 from canviz.api.comparison import Comparison
 from canviz.api.document import report_html
+from canviz.api.fields import Fields
 from canviz.api.gates import Gates
 from canviz.api.heads import Heads
 from canviz.api.history import TrainingHistory
+from canviz.api.launch import Launch
+from canviz.api.launch.subject import Subject
 from canviz.api.scoring import score_rows
+from canviz.api.targets import Targets
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
 from canviz.charts.quality import score_distributions
@@ -42,20 +47,22 @@ FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
 
 
 class Explorer(Workspace):
-    """Wherever a model is left out, it is the run's CAN, and the second model its DIN."""
+    """A model that is left out is the user's own, or else the run's CAN; the second, its DIN."""
 
     def __repr__(self) -> str:
         cases = count(len(self.data.cases), "case")
-        return f"<canviz run {self.manifest.title!r}: {cases}; {', '.join(self.models)}>"
+        return f"<canviz run {self.about.title!r}: {cases}; {', '.join(self.models)}>"
 
     def metrics(self) -> pd.DataFrame:
         """A row a model."""
         rows = {
             name: entry.metrics.model_dump()
             | {"parameters": entry.parameters, "training_seconds": entry.training_seconds}
-            for name, entry in self.manifest.models.items()
+            for name, entry in self.run.members.items()
         }
-        return pd.DataFrame.from_dict(rows, orient="index").astype({"gauc": float})
+        return pd.DataFrame.from_dict(rows, orient="index").astype(
+            {"gauc": float, "training_seconds": float}
+        )
 
     def evaluate(self) -> dict[str, Any]:
         """What `canviz evaluate --json` prints."""
@@ -67,10 +74,10 @@ class Explorer(Workspace):
             entry.metrics.model_dump()
             | {
                 "label": model_label(name),
-                "description": entry.architecture.description,
+                "description": entry.anatomy.description,
                 "colour": self.colours[name],
             }
-            for name, entry in self.manifest.models.items()
+            for name, entry in self.run.members.items()
         ]
         if rule := self.evaluate()["repeat_count_rule"]:
             bars.append(rule | RULE)
@@ -158,8 +165,19 @@ class Explorer(Workspace):
         self, first: str | None = None, second: str | None = None, unit: str | None = None
     ) -> Attention:
         models = self.pair(first, second)
-        attending = [model for model in models if self.architecture(model).has_attention]
+        attending = [model for model in models if self.anatomy(model).has_attention]
         return Attention(self, tuple(attending or models), unit)
+
+    def fields(
+        self, model: str | None = None, where: str | None = None, case: int | None = None
+    ) -> Fields:
+        return Fields(self, self._having(model, "fields"), where, case)
+
+    def targets(self, model: str | None = None) -> Targets:
+        return Targets(self, self._having(model, "second target"))
+
+    def launch(self, model: str | None = None, progress: Progress = silent) -> Launch:
+        return Launch(Subject(self, self.pair(model)[0], progress))
 
     def training(self, model: str | None = None) -> TrainingHistory:
         return TrainingHistory(self, self.pair(model)[0])
@@ -181,6 +199,7 @@ class Explorer(Workspace):
     def hit_rates(self, model: str | None = None, progress: Progress = silent) -> dict[str, float]:
         """How often a chosen item is in the top ten: by model, raw score and popularity."""
         name = self.pair(model)[0]
+        self.require(name, "rescoring")
         return self.results.get(
             ("hit rates", name), lambda: self.catalogue.hit_rates(self.run.model(name), progress)
         )
@@ -206,15 +225,25 @@ class Explorer(Workspace):
         return score_rows(self, Path(rows), told, {})[0]
 
     def summary_sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
-        areas = {name: entry.metrics.auc for name, entry in self.manifest.models.items()}
-        opening = verdicts.quality(areas, self.evaluate()["cases"], self.wording)
+        areas = {name: entry.metrics.auc for name, entry in self.run.members.items()}
+        opening = verdicts.quality(
+            areas,
+            self.evaluate()["cases"],
+            self.wording,
+            self.about.source.training_cases is not None,
+        )
         return [opening, self.compare(first, second).verdict()] if len(areas) > 1 else [opening]
 
     def coverage(self) -> str:
         return verdicts.coverage(self.evaluate(), self.wording)
 
+    def _having(self, model: str | None, need: Need) -> str:
+        """The given model, or else the first that meets the need."""
+        able = (name for name in self.models if not self.lacks(name, need))
+        return self.pair(model or next(able, None))[0]
+
     def _evaluate(self) -> dict[str, Any]:
-        cases, source = self.data.cases, self.manifest.source
+        cases, source = self.data.cases, self.about.source
         label, user = cases.label[cases.measured], cases.user_code[cases.measured]
         repeats, rule = cases.repeat_count()[cases.measured], None
         if repeats.any():
@@ -228,7 +257,7 @@ class Explorer(Workspace):
             "example_cases_left_out": len(cases) - len(label),
             "unknown_users": source.unknown_users,
             "unknown_items": source.unknown_items,
-            "models": {name: e.metrics.model_dump() for name, e in self.manifest.models.items()},
+            "models": {name: e.metrics.model_dump() for name, e in self.run.members.items()},
             "repeat_count_rule": rule,
             "warnings": source.warnings,
         }

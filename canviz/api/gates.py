@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from canviz.analysis.bootstrap import Difference, paired_difference
 from canviz.analysis.gate_health import GateHealth
-from canviz.analysis.gate_prices import CASES, FREEZES, Freezer, GatePrices
+from canviz.analysis.gate_prices import FREEZES, Freezer, GatePrices, SingleGatePrices
 from canviz.analysis.gate_profile import LOGIT_RANGE, GateProfile
 from canviz.analysis.summary import at_most
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, OPEN, SHUT, Thresholds
@@ -33,7 +33,9 @@ class Trial:
 
 @dataclass(frozen=True)
 class Gates:
-    """`unit` is a behaviour type; left out, it is the first."""
+    """`unit` is a behaviour type or, where the gates are on fields, a field; left out, it is the
+    first.
+    """
 
     space: Workspace
     model: str
@@ -49,6 +51,7 @@ class Gates:
         space, limits = self.space, self.thresholds
         if (limits.shut, limits.open) == (SHUT, OPEN):
             return space.summary(GateHealth, self.model, self.where, self.progress)
+        space.require(self.model, "gates")
         return space.results.get(
             (GateHealth, self.model, self.where, limits.shut, limits.open),
             lambda: GateHealth.measure(
@@ -68,32 +71,40 @@ class Gates:
     def prices(self) -> GatePrices:
         return self.space.summary(GatePrices, self.model, self.where, self.progress)
 
+    @property
+    def single_prices(self) -> SingleGatePrices:
+        return self.space.summary(SingleGatePrices, self.model, self.where, self.progress)
+
     def verdict(self) -> str:
         health, space = self.health, self.space
         weights = health.behaviours[:, None] / max(health.behaviours.sum(), 1)
         saturated = float(np.nansum((health.shut + health.open) * weights, axis=0).mean())
-        states, architecture = health.states(self.thresholds), space.architecture(self.model)
-        return verdicts.gates(self.model, states, saturated, architecture, space.data.schema)
+        states, anatomy = health.states(self.thresholds), space.anatomy(self.model)
+        return verdicts.gates(self.model, states, saturated, anatomy)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
         """A row a gate, of every unit unless one is named. Heads count from 1."""
-        health, schema = self.health, self.space.data.schema
-        architecture, units = self.space.architecture(self.model), len(schema.sequences)
+        health, anatomy = self.health, self.space.anatomy(self.model)
+        units = len(anatomy.gate_units)
         measures = ("mean", "spread", "shut", "open", "shut_attention", "open_attention", "slope")
         table = pd.DataFrame(
             {
-                "unit": np.repeat([s.name for s in schema.sequences], architecture.width),
-                "dimension": np.tile(np.arange(architecture.width), units),
-                "field": architecture.dimension_fields(schema) * units,
-                "head": np.tile(architecture.dimension_heads + 1, units),
+                "unit": np.repeat(anatomy.unit_names, anatomy.width),
+                "dimension": np.tile(np.arange(anatomy.width), units),
+                "field": [field for own in anatomy.gate_units for field in own.fields],
+                "head": np.tile(anatomy.dimension_heads + 1, units),
                 "state": health.states(self.thresholds).ravel(),
             }
             | {name: getattr(health, name).ravel() for name in measures}
         )
-        return table if unit is None else table[table["unit"] == self.space.unit(unit)]
+        return (
+            table
+            if unit is None
+            else table[table["unit"] == self.space.gate_unit(self.model, unit)]
+        )
 
     def figure(self, unit: str | None = None, before_sigmoid: bool = False) -> go.Figure:
-        gates, limits = self.table(self.space.unit(unit)), self.thresholds
+        gates, limits = self.table(self.space.gate_unit(self.model, unit)), self.thresholds
         lines = np.array([limits.shut, limits.open])
         if before_sigmoid:
             counts, span = self.profile.logit_counts[gates.index], (-LOGIT_RANGE, LOGIT_RANGE)
@@ -113,19 +124,20 @@ class Gates:
         space, gate = self.space, np.array([self.gate_number(dimension, unit)])
 
         def measure() -> dict[str, Difference]:
-            rows = at_most(space.data, space.rows(self.where), CASES)
+            space.require(self.model, "rescoring")
+            rows = space.rows(self.where)
             freezer = space.large_results.get(
                 (Freezer, self.model, self.where),
                 lambda: Freezer.prepare(
                     space.run.model(self.model), space.data, rows, self.progress
                 ),
             )
-            return {freeze: freezer.price(gate, freeze) for freeze in FREEZES}
+            return {freeze: freezer.price(freezer.logits(gate, freeze)) for freeze in FREEZES}
 
         return space.results.get(("freeze", self.model, self.where, gate[0]), measure)
 
     def gate_number(self, dimension: int, unit: str | None = None) -> int:
-        gates = self.table(self.space.unit(unit))
+        gates = self.table(self.space.gate_unit(self.model, unit))
         if not 0 <= dimension < len(gates):
             raise InputError(f"There is no gate {dimension}: they run from 0 to {len(gates) - 1}.")
         return int(gates.index[dimension])
@@ -134,6 +146,7 @@ class Gates:
         if not temperature > 0:
             raise InputError("The temperature must be above 0.")
         space, edit = self.space, Intervention(temperature, bias_shift)
+        space.require(self.model, "gates", "rescoring")
         data, model = space.data, space.run.model(self.model)
         rows = at_most(data, space.rows(self.where), TRIAL_CASES)
 

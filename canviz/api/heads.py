@@ -34,18 +34,23 @@ class Heads:
         return self.space.summary(GatePrices, self.model, progress=self.progress)
 
     def verdict(self) -> str:
-        return verdicts.heads(self.model, self.study, self.space.data.schema)
+        return verdicts.heads(
+            self.model,
+            self.study,
+            self.space.data.schema,
+            self.space.anatomy(self.model).unit_names,
+        )
 
     def table(self) -> pd.DataFrame:
         """A row a head: any name it earned, its redundancy, and the change with it shut."""
         study, schema = self.study, self.space.data.schema
-        names = {
-            (earned.sequence, earned.head): earned.name for earned in study.names_earned(schema)
-        }
-        costs = map(Difference.from_array, self.prices.heads)
+        names = {(earned.unit, earned.head): earned.name for earned in study.names_earned(schema)}
+        anatomy, unknown = self.space.anatomy(self.model), np.append(np.full(12, np.nan), 0)
+        prices = self.prices.heads if anatomy.rescores else [unknown] * study.mean.size
+        costs = map(Difference.from_array, prices)
         return pd.DataFrame(
             {
-                "unit": schema.sequences[sequence].name,
+                "unit": anatomy.unit_names[sequence],
                 "head": head + 1,
                 "name": names.get((sequence, head)),
                 "mean_gate": study.mean[sequence, head],

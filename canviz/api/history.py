@@ -23,21 +23,29 @@ class TrainingHistory:
 
     def table(self) -> pd.DataFrame:
         """A row for each time that training took readings."""
-        records = self.space.run.training
-        own = records[records["model"] == self.model].drop(columns="model")
-        own = own.dropna(axis=1, how="all").reset_index(drop=True)
+        own = (
+            self.space.run.members[self.model]
+            .records()
+            .dropna(axis=1, how="all")
+            .reset_index(drop=True)
+        )
         if "gate_shut" in own:
             own["saturated"] = [
                 pd.Series(ends).mean() for ends in own["gate_shut"] + own["gate_open"]
             ]
         return own
 
+    @property
+    def follows_gates(self) -> bool:
+        return self.space.anatomy(self.model).has_gates and "gate_shut" in self.table()
+
     def deaths(self) -> pd.Series:
         """By gate, the reading from which it stayed stuck through to the saved weights."""
-        if not self.space.architecture(self.model).has_gates:
-            raise InputError(f"{model_label(self.model)} has no gates.")
-        records = self.table()
-        records = records[records["step"] <= self.space.manifest.models[self.model].best_step]
+        self.space.require(self.model, "gates")
+        records, best = self.table(), self.space.run.members[self.model].best_step
+        if "gate_shut" not in records:
+            raise InputError(f"{model_label(self.model)}'s gates were not recorded in training.")
+        records = records[records["step"] <= (np.inf if best is None else best)]
         ends = [np.stack(records[end].tolist()) for end in ("gate_shut", "gate_open")]
         stuck = np.array(ends) >= DEFAULT_THRESHOLDS.stuck
         readings = np.logical_and.accumulate(stuck[:, ::-1], axis=1).sum(1).max(0)
@@ -45,14 +53,22 @@ class TrainingHistory:
         return pd.Series(records["step"].to_numpy()[-readings[dead]], dead, name="step")
 
     def verdict(self) -> str:
-        entry, steps = self.space.manifest.models[self.model], int(self.table()["step"].max())
+        entry, label, records = (
+            self.space.run.members[self.model],
+            model_label(self.model),
+            self.table(),
+        )
+        if records.empty:
+            how = " Call its adapter's record() in your training loop." * entry.anatomy.rescores
+            return f"{label}'s training was not recorded.{how}"
+        steps = int(records["step"].max())
         best = (
             f", with a validation AUC of {entry.validation_auc:.4f}" if entry.validation_auc else ""
         )
-        sentence = (
-            f"{model_label(self.model)} was saved at step {entry.best_step:,} of {steps:,}{best}."
-        )
-        if not entry.architecture.has_gates:
+        sentence = f"{label}'s training was recorded up to step {steps:,}."
+        if entry.best_step is not None:
+            sentence = f"{label} was saved at step {entry.best_step:,} of {steps:,}{best}."
+        if not self.follows_gates:
             return sentence
         deaths = self.deaths()
         if deaths.empty:
@@ -67,6 +83,6 @@ class TrainingHistory:
         )
 
     def figure(self) -> go.Figure:
-        best = self.space.manifest.models[self.model].best_step
+        best = self.space.run.members[self.model].best_step
         deaths = self.deaths()
         return saturation_map(self.table(), deaths, self.space.head_labels(self.model), best)

@@ -26,3 +26,8 @@ class Memo:
             if not result:
                 result.append(compute())
         return cast(T, result[0])
+
+    def peek(self, key: Hashable) -> Any:
+        """The result if it is ready, else None."""
+        with self._lock:
+            return next(iter(self._slots[key][1]), None) if key in self._slots else None

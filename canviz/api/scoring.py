@@ -23,7 +23,9 @@ def score_rows(
     progress: Progress = silent,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows with `<model>_logit` and `<model>_score` added, and notes on the reading."""
-    source = space.manifest.source
+    source = space.about.source
+    for model in space.models:
+        space.require(model, "layers")
     try:
         options = ReadOptions.model_validate(
             source.read.model_dump(include={"date_order", "history_order"})
@@ -35,7 +37,7 @@ def score_rows(
     table = read_table(path, options.encoding)
     scored = table.rows.copy()
     data, usable, notes = read_new_rows(
-        table, space.data, space.run.users, source.read.columns, source.field_columns, options
+        table, space.data, space.run.users(), source.read.columns, source.field_columns, options
     )
     for model in space.models:
         logit = np.full(len(scored), np.nan)

@@ -9,8 +9,8 @@ import pandas as pd
 from canviz.analysis.ranking import Catalogue
 from canviz.analysis.selection import slices
 from canviz.analysis.summary import Summary
+from canviz.anatomy import Anatomy, Need
 from canviz.api.memo import Memo
-from canviz.architecture import Architecture
 from canviz.arrays import Array, sigmoid
 from canviz.charts.style import model_colours
 from canviz.errors import InputError
@@ -24,47 +24,71 @@ S = TypeVar("S", bound=Summary)
 
 class Workspace:
     def __init__(self, run: Run) -> None:
-        self.run, self.data, self.manifest = run, run.data, run.manifest
-        self.models = list(run.manifest.models)
-        self.colours = model_colours({name: self.architecture(name).kind for name in self.models})
+        self.run, self.data, self.about = run, run.data, run.about
+        self.models = list(run.members)
+        self.colours = model_colours({name: self.anatomy(name).kind for name in self.models})
         self.label_colours = {model_label(name): colour for name, colour in self.colours.items()}
         self.units = [sequence.name for sequence in run.data.schema.sequences]
-        self.catalogue = Catalogue(run.data, run.manifest.source.users_repeat)
-        source = run.manifest.source
+        known = [m.known_items for m in run.members.values() if m.known_items is not None]
+        self.catalogue = Catalogue(run.data, run.about.source.users_repeat, np.all(known, axis=0))
+        source = run.about.source
         self.wording = Wording(
-            run.manifest.user_word, run.manifest.action_word, source.negatives, source.clock
+            run.about.user_word, run.about.action_word, source.negatives, source.clock
         )
         self.results = Memo(128)
         self.large_results = Memo(2)
         self.case_results = Memo(256)
 
-    def architecture(self, model: str) -> Architecture:
-        return self.manifest.models[model].architecture
+    def anatomy(self, model: str) -> Anatomy:
+        return self.run.members[model].anatomy
+
+    def lacks(self, model: str, *needs: Need) -> str | None:
+        """A sentence on why a view with these needs does not apply, if it does not."""
+        reason = self.anatomy(self.run.model_name(model)).lacks(*needs)
+        return reason and f"{model_label(model)} {reason}."
+
+    def require(self, model: str, *needs: Need) -> None:
+        if reason := self.lacks(model, *needs):
+            raise InputError(reason)
+
+    def case_number(self, number: int) -> int:
+        cases = len(self.data.cases)
+        if not 0 <= number < cases:
+            raise InputError(f"There is no case {number}: they run from 0 to {cases - 1:,}.")
+        return number
 
     def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
-        """Two models to set side by side: by default CAN and DIN. One, if the run has only one."""
-        first = self.run.model_name(first or self._preferred(self.models, "can"))
+        """Two models to set side by side: by default the user's own, or else CAN, and DIN."""
+        brought = (name for name in self.models if not self.anatomy(name).own)
+        first = self.run.model_name(first or next(brought, self._preferred(self.models, "can")))
         others = [name for name in self.models if name != first]
         if second and self.run.model_name(second) != first:
             return [first, second]
-        wanted = "can" if self.architecture(first).kind == "din" else "din"
+        wanted = "can" if self.anatomy(first).kind == "din" else "din"
         return [first, self._preferred(others, wanted)] if others else [first]
 
     def unit(self, name: str | None) -> str:
         """The given behaviour type, checked, or else the first."""
-        if name is not None and name not in self.units:
-            raise InputError(f"There is no behaviour type {name!r}. Choose from: {self.units}.")
-        return name or self.units[0]
+        return _one_of(self.units, name, "behaviour type")
+
+    def gate_unit(self, model: str, name: str | None) -> str:
+        """The same, among the behaviour types or fields that have gates."""
+        self.require(model, "gates")
+        anatomy = self.anatomy(model)
+        return _one_of(anatomy.unit_names, name, "behaviour type" if anatomy.has_heads else "field")
 
     def head_labels(self, model: str) -> list[str]:
-        heads = range(1, self.architecture(model).heads + 1)
-        if len(self.units) == 1:
+        anatomy = self.anatomy(model)
+        heads, units = range(1, anatomy.heads + 1), [shortened(u, 24) for u in anatomy.unit_names]
+        if not anatomy.has_heads:
+            return units
+        if len(units) == 1:
             return [f"Head {head}" for head in heads]
-        return [f"{shortened(unit, 24)}, head {head}" for unit in self.units for head in heads]
+        return [f"{unit}, head {head}" for unit in units for head in heads]
 
     def score(self, logit: Array) -> Array:
         """From 0 to 1: a probability for real impressions, else a score."""
-        return sigmoid(corrected(logit, self.manifest.source.negatives_kept))
+        return sigmoid(corrected(logit, self.about.source.negatives_kept))
 
     def times(self, seconds: Array) -> pd.Index:
         """Dates if the run has them, else its plain numbers."""
@@ -80,9 +104,7 @@ class Workspace:
         self, kind: type[S], model: str, where: str | None = None, progress: Progress = silent
     ) -> S:
         """Stored if the run has it, else measured. `where` names one of `slices`."""
-        if not kind.applies(self.architecture(self.run.model_name(model))):
-            part = "gates" if self.architecture(model).has_attention else "attention or gates"
-            raise InputError(f"{model_label(model)} has no {part}.")
+        self.require(model, *kind.needs)
 
         def find() -> S:
             stored = None if where else self.run.summary(model, kind.key(), kind.names())
@@ -108,4 +130,10 @@ class Workspace:
         return self.slices[where] if where else self.data.cases.measured
 
     def _preferred(self, names: list[str], kind: str) -> str:
-        return min(names, key=lambda name: (name != kind, self.architecture(name).kind != kind))
+        return min(names, key=lambda name: (name != kind, self.anatomy(name).kind != kind))
+
+
+def _one_of(names: list[str], name: str | None, noun: str) -> str:
+    if name is not None and name not in names:
+        raise InputError(f"There is no {noun} {name!r}. Choose from: {names}.")
+    return name or names[0]

@@ -110,3 +110,24 @@ def gate_heatmap(gate: Array, behaviours: list[str], dimensions: list[str]) -> g
     )
     y = labelled(behaviours, autorange="reversed")
     return figure([cells], 120 + 16 * len(gate), {"title": "Dimension"}, y)
+
+
+def order_bars(effects: Array, sizes: Array, behaviours: list[str]) -> go.Figure:
+    """[behaviours, orders]: what each co-action term does to the logit, and how long it is."""
+    bars = [
+        go.Bar(
+            y=np.arange(len(behaviours)),
+            x=effects[:, order],
+            customdata=sizes[:, order],
+            name=f"order {order + 1}",
+            orientation="h",
+            marker_color=colour,
+            hovertemplate="effect %{x:+.3f}, from a vector of length %{customdata:.2f}",
+        )
+        for order, colour in enumerate(("#2B83C6", "#E69F00", "#CC79A7"))
+    ]
+    x, y = (
+        {"title": "What the logit loses without that term"},
+        labelled(behaviours, autorange="reversed"),
+    )
+    return figure(bars, 120 + 34 * len(behaviours), x, y)

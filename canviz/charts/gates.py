@@ -39,7 +39,10 @@ def _by_dimension(
     heads = gates.groupby("head")["dimension"].agg(["min", "max"])
     x = {
         "tickvals": heads.mean(axis=1).tolist(),
-        "ticktext": [f"Head {head}: gates {a} to {b}" for head, (a, b) in heads.iterrows()],
+        "ticktext": [
+            f"Head {head}: gates {a} to {b}" if len(heads) > 1 else f"Gates {a} to {b}"
+            for head, (a, b) in heads.iterrows()
+        ],
         "range": [-0.6, len(gates) - 0.4],
         "showgrid": False,
         "zeroline": False,
@@ -111,7 +114,7 @@ def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
         )
     ]
     ticks = {"tickvals": [-1, -0.5, 0, 0.5, 1], "ticktext": ["100%", "50%", "0", "50%", "100%"]}
-    y = {"title": "Share of behaviours", "range": [-1.03, 1.03]} | ticks
+    y = {"title": "Share of its values", "range": [-1.03, 1.03]} | ticks
     return _by_dimension(bars, gates, 240, y, barmode="relative")
 
 
@@ -120,7 +123,7 @@ def shut_against_open(gates: pd.DataFrame) -> go.Figure:
     return figure(
         _marks(gates, "shut", "open", 10),
         360,
-        axis | {"title": "Share of behaviours shut"},
+        axis | {"title": "Share shut"},
         axis | {"title": "Share open"},
         shapes=[guide(x0=0, y0=1, x1=1, y1=0)],
     )
@@ -149,3 +152,20 @@ def prices(gates: pd.DataFrame, change: Array) -> go.Figure:
     )
     y = {"title": "Rise in log loss", "exponentformat": "none"}
     return _by_dimension([bars], gates, 260, y, showlegend=False)
+
+
+def both_targets(gates: pd.DataFrame, other: Array, names: tuple[str, str]) -> go.Figure:
+    """Each gate's mean for the first target, beside `other`, its mean for the second."""
+    bars = [
+        go.Bar(
+            x=gates["dimension"],
+            y=means,
+            name=literal(name),
+            marker_color=colour,
+            hovertemplate="%{y:.2f}",
+        )
+        for means, name, colour in zip(
+            (gates["mean"], other), names, ("#2B83C6", "#E69F00"), strict=True
+        )
+    ]
+    return _by_dimension(bars, gates, 320, {"title": "Mean gate", "range": [0, 1]})

@@ -21,16 +21,25 @@ STATE_COLOURS = {
     "switching": "#56B4E9",
     "graded": NEUTRAL,
 }
-_KIND_COLOURS = {"can": "#2B83C6", "din": "#E69F00", "pool": NEUTRAL}
-_OTHER_COLOURS = ("#CC79A7", "#56B4E9", "#8C6BB1", "#A6761D", "#44AA99", "#999933", "#882255")
+_KIND_COLOURS = {
+    "can": "#2B83C6",
+    "din": "#E69F00",
+    "pool": NEUTRAL,
+    "can-fields": "#44AA99",
+    "can-micro": "#8C6BB1",
+    "dien": "#A6761D",
+    "dsin": "#999933",
+    "deepfm": "#56B4E9",
+    "xdeepfm": "#AA4466",
+}
 
 
 def model_colours(kinds: Mapping[str, str]) -> dict[str, str]:
     """A kind's own colour goes to the model named after it, or else to its first."""
-    free, others, colours = dict(_KIND_COLOURS), cycle(_OTHER_COLOURS), {}
-    for name in sorted(kinds, key=lambda name: name != kinds[name]):
-        colours[name] = free.pop(kinds[name], "") or next(others)
-    return colours
+    spare = [colour for kind, colour in _KIND_COLOURS.items() if kind not in kinds.values()]
+    free, others = dict(_KIND_COLOURS), cycle(["#CC79A7", *reversed(spare), "#6E8B3D", "#B05A3C"])
+    ordered = sorted(kinds, key=lambda name: name != kinds[name])
+    return {name: free.pop(kinds[name], "") or next(others) for name in ordered}
 
 
 def literal(text: object) -> str:

@@ -33,7 +33,7 @@ def curves(
 
 
 def saturation_map(
-    records: pd.DataFrame, died: pd.Series, groups: list[str], best_step: int
+    records: pd.DataFrame, died: pd.Series, groups: list[str], best_step: int | None
 ) -> go.Figure:
     """Gate by step: the share open minus the share shut, marked where a gate stuck for good."""
     lean = np.stack(records["gate_open"].tolist()) - np.stack(records["gate_shut"].tolist())
@@ -64,6 +64,8 @@ def saturation_map(
     y = labelled(groups, range=[lean.shape[1] - 0.5, -0.5])
     y["tickvals"] = [size * (number + 0.5) - 0.5 for number in range(len(groups))]
     last = int(records["step"].max())
-    title = "Step" if best_step == last else "Step (the dashed line marks the saved weights)"
+    title = (
+        "Step" if best_step in (last, None) else "Step (the dashed line marks the saved weights)"
+    )
     x = {"title": title, "showgrid": False, "range": [0, last]}
-    return figure([cells, marks], 520, x, y, shapes=[upright_guide(best_step)])
+    return figure([cells, marks], 520, x, y, shapes=[upright_guide(best_step or last)])

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from canviz.cli import inspect, serve, train
+from canviz.cli import evaluate, experiment, inspect, launch, serve, train
 from canviz.errors import InputError
 
 BAD_INPUT = 2
@@ -13,13 +13,17 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 for command in (
     serve.serve,
     train.train,
+    train.sweep,
     train.score,
-    inspect.evaluate,
+    evaluate.evaluate,
     inspect.explain,
     inspect.check,
     inspect.report,
+    launch.export,
+    launch.launch,
 ):
     app.command()(command)
+app.add_typer(experiment.app, name="ab")
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-RunFolder = Annotated[Path | None, typer.Argument(help="A run folder.", show_default="the demo")]
+RunFolder = Annotated[
+    Path | None,
+    typer.Argument(help="A run folder, or a recording in Parquet.", show_default="the demo"),
+]
+Adapters = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE.py", help="Run this file, and open the models that it adapts. Repeatable."
+    ),
+]
+Data = Annotated[Path, typer.Argument(help="An event log, or prepared rows with histories.")]
+Items = Annotated[Path | None, typer.Option(help="A table of item names and fields.")]
+Users = Annotated[Path | None, typer.Option(help="A table of user fields.")]
+Test = Annotated[Path | None, typer.Option(help="Prepared rows to test on, used whole.")]
+Device = Annotated[str | None, typer.Option(show_default="cuda when present, else cpu")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="One of the run's models.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
@@ -14,8 +28,8 @@ ColumnFlags = Annotated[
     typer.Option(
         metavar="ROLE=NAME",
         help="A column's role, by header or by position from 1: user, item, time, behaviour, "
-        "label, history, name, category, number, categorical, tags, field, ignore, quantity, "
-        "item_key, user_key.",
+        "label, second_label, history, name, category, number, categorical, tags, field, "
+        "ignore, quantity, item_key, user_key.",
     ),
 ]
 Encoding = Annotated[str | None, typer.Option(help="Such as gbk or cp1250.", show_default="found")]

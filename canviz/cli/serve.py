@@ -4,11 +4,14 @@ from typing import Annotated
 
 import typer
 
-from canviz.cli.arguments import RunFolder
+import canviz
+from canviz.cli.arguments import Adapters, RunFolder
+from canviz.cli.terminal import opened
 
 
 def serve(
     run: RunFolder = None,
+    adapter: Adapters = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, show_default="the first free from 8501")
     ] = None,
@@ -20,6 +23,4 @@ def serve(
     ] = False,
 ) -> None:
     """Open a run in the browser."""
-    from canviz.ui.server import run_server
-
-    run_server(run, host, port, browser=not no_browser)
+    canviz.serve(opened(run, adapter), port, host, browser=not no_browser, wait=True)

@@ -1,19 +1,22 @@
 """Output for people: results on standard output, progress and warnings on standard error."""
 
 import json
-import os
 import re
 import sys
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
 
-from canviz.errors import InputError
+import canviz
 from canviz.progress import Progress
+
+if TYPE_CHECKING:
+    from canviz.api.explorer import Explorer
+    from canviz.api.result import Result
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -25,6 +28,19 @@ def say(text: str = "", error: bool = False) -> None:
 
 def say_json(value: object) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
+
+
+def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool) -> "Explorer":
+    """Whatever an adapter's file prints goes to standard error, where it cannot spoil the JSON."""
+    with redirect_stdout(sys.stderr):
+        return canviz.open(run, adapter, **options)
+
+
+def say_result(result: "Result") -> None:
+    say(result.sentence)
+    if len(result.rows):
+        say_table(*result.spelt_table())
+    say(result.method + f"\nTo try, in a recipe:\n{result.recipe}" * bool(result.recipe))
 
 
 def say_table(header: list[str], rows: list[list[str]]) -> None:
@@ -61,26 +77,3 @@ def progress_bar() -> Iterator[Progress]:
     finally:
         if console.is_terminal:
             display.stop()
-
-
-def check_output(path: Path, overwrite: bool, signature: str) -> None:
-    """An earlier output of the same command, known by its `signature`, may be replaced unasked."""
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
-    if path.exists() and not overwrite:
-        with path.open("rb") as file:
-            head = file.read(2**16)
-        if head and signature.encode() not in head:
-            raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
-
-
-def write_output(path: Path, content: bytes) -> None:
-    """All of it or nothing."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        partial.write_bytes(content)
-        os.replace(partial, path)
-    except OSError as error:
-        raise InputError(f"{path} could not be written: {error.strerror}.") from error
-    finally:
-        partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""`canviz train` and `canviz score`."""
+"""`canviz train`, `sweep` and `canviz score`."""
 
 import shlex
 from pathlib import Path
@@ -7,26 +7,42 @@ from typing import Annotated
 import typer
 
 import canviz
-from canviz.cli.arguments import ColumnFlags, DateOrder, DecimalMark, Encoding, Overwrite
-from canviz.cli.inspect import print_evaluation
-from canviz.cli.terminal import check_output, progress_bar, say, write_output
+from canviz.cli.arguments import (
+    ColumnFlags,
+    Data,
+    DateOrder,
+    DecimalMark,
+    Device,
+    Encoding,
+    Items,
+    Overwrite,
+    Test,
+    Users,
+)
+from canviz.cli.evaluate import print_metrics
+from canviz.cli.terminal import progress_bar, say, say_table
 
 
 def train(
-    data: Annotated[Path, typer.Argument(help="An event log, or prepared rows with histories.")],
+    data: Data,
     out: Annotated[Path, typer.Option(help="The run folder to write.")],
-    items: Annotated[Path | None, typer.Option(help="A table of item names and fields.")] = None,
-    users: Annotated[Path | None, typer.Option(help="A table of user fields.")] = None,
-    test: Annotated[Path | None, typer.Option(help="Prepared rows to test on, used whole.")] = None,
+    items: Items = None,
+    users: Users = None,
+    test: Test = None,
     column: ColumnFlags = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="can, din, pool, or a model of the recipe. Repeatable."),
+        typer.Option(
+            metavar="NAME",
+            help="can, din, pool, can-fields, can-micro, dien, dsin, "
+            "deepfm, xdeepfm, or a model of the recipe. Repeatable.",
+            show_default="can, din and pool",
+        ),
     ] = None,
     config: Annotated[Path | None, typer.Option(help="A TOML recipe.")] = None,
     epochs: Annotated[int | None, typer.Option(min=1, show_default="by data size")] = None,
     seed: Annotated[int | None, typer.Option(min=0, show_default="0")] = None,
-    device: Annotated[str | None, typer.Option(show_default="cuda when present, else cpu")] = None,
+    device: Device = None,
     sample_users: Annotated[
         float | None, typer.Option(metavar="SHARE", help="Read only this share of the users.")
     ] = None,
@@ -65,8 +81,35 @@ def train(
         inputs = Inputs(data=data, items=items, users=users, test=test)
         train_run(inputs, recipe, out, overwrite, Printer())
     say()
-    print_evaluation(canviz.open(out))
+    print_metrics(canviz.open(out))
     say(f"\nOpen it with: canviz serve {shlex.quote(str(out))}")
+
+
+def sweep(
+    data: Data,
+    config: Annotated[Path, typer.Option(help="A TOML recipe with a [sweep] table.")],
+    out: Annotated[Path, typer.Option(help="The sweep's folder. Run it again to resume.")],
+    items: Items = None,
+    users: Users = None,
+    test: Test = None,
+    column: ColumnFlags = None,
+    device: Device = None,
+) -> None:
+    """Vary a recipe's options one at a time, over several seeds, and chart the results."""
+    from canviz.ingest.options import Inputs, parse_column_flags
+    from canviz.runs.writer import write_whole
+    from canviz.training.recipe import load_recipe
+
+    recipe = load_recipe(config, device=device, read={"columns": parse_column_flags(column or [])})
+    from canviz.training.sweep import run_sweep
+
+    with progress_bar() as show:
+        run_sweep(Inputs(data=data, items=items, users=users, test=test), recipe, out, show)
+    results = canviz.open_sweep(out)
+    write_whole(out / "sweep.html", results.report().encode())
+    say(results.verdict())
+    say_table(*results.spelt_table())
+    say(f"The chart is in {out / 'sweep.html'}")
 
 
 def score(
@@ -82,6 +125,7 @@ def score(
     """Add each model's logit and score to prepared rows."""
     from canviz.api.scoring import score_rows
     from canviz.ingest.options import parse_column_flags
+    from canviz.runs.writer import check_output, write_whole
     from canviz.tables.export import safe_csv
 
     explorer = canviz.open(run)
@@ -92,5 +136,5 @@ def score(
     with progress_bar() as show:
         scored, notes = score_rows(explorer, rows, told, read, show)
     say("\n".join(notes))
-    write_output(out, safe_csv(scored))
+    write_whole(out, safe_csv(scored))
     say(f"Wrote {len(scored):,} rows to {out}")

@@ -1,7 +1,7 @@
 """Cases gathered into the arrays that one forward pass reads."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from canviz.data.vocabulary import Encoded, Vocabulary
 from canviz.progress import Progress, silent
 
 BEHAVIOURS_PER_PASS = 12_000  # keeps the hidden layer in the processor's cache
+ADDED = -1
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,14 @@ class History:
     item: Array  # row in the item table
     position: Array  # 0 is the newest moment
     time: Array
+    back: Array  # its place in the stored history, from 0 for the newest; ADDED if it has none
 
     def __len__(self) -> int:
         return len(self.owner)
 
     def keep(self, mask: Array) -> "History":
         """Hide the other behaviours. Those that stay keep their positions."""
-        return History(self.owner[mask], self.item[mask], self.position[mask], self.time[mask])
+        return History(*(getattr(self, column.name)[mask] for column in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Batch:
     fields: Encoded  # user and context fields, a row a case
     histories: tuple[History, ...]
     items: Encoded  # item fields of the whole item table
+    rows: Array  # [cases]: the stored case that each one is, or is an edit of
+    age: Array | float = 0.0  # seconds by which the histories are out of date
+    changed: tuple[tuple[str, str], ...] = ()  # edited fields, with their raw values
 
     def __len__(self) -> int:
         return len(self.candidate)
@@ -46,7 +51,7 @@ class Batch:
     @cached_property
     def behaviours(self) -> History:
         """All sequences end to end: the numbering that `keep` masks use."""
-        names = ("owner", "item", "position", "time")
+        names = [column.name for column in fields(History)]
         return History(*(np.concatenate([getattr(h, n) for h in self.histories]) for n in names))
 
     @cached_property
@@ -57,6 +62,19 @@ class Batch:
     def keep(self, mask: Array) -> "Batch":
         kept = (h.keep(mask[self.sequence == n]) for n, h in enumerate(self.histories))
         return replace(self, histories=tuple(kept))
+
+    def variants(self, keep: Array, candidates: Array) -> "Batch":
+        """Copies of this one case, each with a row of `keep` and a candidate."""
+        histories = []
+        for number, history in enumerate(self.histories):
+            owner, kept = np.nonzero(keep[:, self.sequence == number])
+            histories.append(replace(history.keep(kept), owner=owner))
+        copies = np.zeros(len(candidates), int)
+        same = {name: values[copies] for name, values in self.fields.items()}
+        rows = self.rows[copies]
+        return replace(
+            self, candidate=candidates, fields=same, histories=tuple(histories), rows=rows
+        )
 
 
 @dataclass(frozen=True)
@@ -82,8 +100,9 @@ class Dataset:
         """Finds an item's row from its own id."""
         return pd.Index(self.items["id"])
 
-    def batch(self, rows: Array, emptied: Array | None = None) -> Batch:
-        """Gather cases. `emptied` [cases, sequences] marks sequences to leave out."""
+    def batch(self, rows: Array, emptied: Array | None = None, delay: Array | float = 0.0) -> Batch:
+        """Gather cases. `emptied` [cases, sequences] marks sequences to leave out, and behaviours
+        of the last `delay` seconds have not arrived yet."""
         events, candidate = self.cases.events, self.cases.item[rows]
         starts, stops = self.cases.start[rows], self.cases.stop[rows]
         if emptied is not None:
@@ -91,16 +110,26 @@ class Dataset:
         histories = []
         for start, stop in zip(starts.T, stops.T, strict=True):
             event, owner = expand_spans(start, stop)
+            back = stop[owner] - 1 - event
+            if np.any(delay):
+                arrived = ~(events.time[event] > (self.cases.time[rows] - delay)[owner])
+                event, owner, back = event[arrived], owner[arrived], back[arrived]
+                stop = start + np.bincount(owner, minlength=len(rows))
             position = events.moment[stop[owner] - 1] - events.moment[event]
-            histories.append(History(owner, events.item[event], position, events.time[event]))
-        fields = {name: values[rows] for name, values in self.encoded_cases.items()}
-        return Batch(candidate, fields, tuple(histories), self.encoded_items)
+            histories.append(History(owner, events.item[event], position, events.time[event], back))
+        own = {name: values[rows] for name, values in self.encoded_cases.items()}
+        return Batch(candidate, own, tuple(histories), self.encoded_items, rows, delay)
+
+    def groups(self, rows: Array) -> list[Array]:
+        """The rows in passes of even cost."""
+        return [rows[part] for part in chunks(self.cases.history_length[rows], BEHAVIOURS_PER_PASS)]
 
     def batches(
         self, rows: Array | None = None, progress: Progress = silent, task: str = ""
     ) -> Iterator[tuple[Array, Batch]]:
         """The given cases, or all, in passes of even cost, each with its case numbers."""
         rows = np.arange(len(self.cases)) if rows is None else rows
-        for group in chunks(self.cases.history_length[rows], BEHAVIOURS_PER_PASS):
-            yield rows[group], self.batch(rows[group])
-            progress(task, (group[-1] + 1) / len(rows))
+        groups = self.groups(rows)
+        for done, group in enumerate(groups, 1):
+            yield group, self.batch(group)
+            progress(task, done / len(groups))

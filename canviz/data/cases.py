@@ -8,6 +8,8 @@ import pandas as pd
 
 from canviz.arrays import Array, expand_spans
 
+SECOND_LABEL = "second_label"
+
 
 @dataclass(frozen=True)
 class Events:
@@ -24,7 +26,8 @@ class Events:
 
 @dataclass(frozen=True)
 class Cases:
-    table: pd.DataFrame  # user (own id), item (row in the item table), time, label, note
+    table: pd.DataFrame  # user (own id), item (row in the item table), time, label, note,
+    # and SECOND_LABEL where there is one
     fields: pd.DataFrame  # raw values of the user and context fields
     start: Array  # [cases, sequences]
     stop: Array  # [cases, sequences]

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
-from canviz.data.cases import Cases, Events, case_table
+from canviz.data.cases import SECOND_LABEL, Cases, Events, case_table
 from canviz.data.clock import CLOCK_FIELDS, clock_fields
 from canviz.data.negatives import NO_ITEM, NegativeSampler, uniform
 from canviz.data.options import DataOptions, require_known
-from canviz.data.schema import Kind, Sequence, Side
+from canviz.data.schema import MAX_HISTORY, Kind, Sequence, Side
 from canviz.data.splits import (
     PARTS,
     Attributes,
@@ -45,6 +45,8 @@ class Log:
     users: Attributes
     catalogue: Catalogue
     clock: bool
+    second_label: Array | None = None
+    second_name: str | None = None
 
 
 def time_order(time: Array, *ties: Array) -> Array:
@@ -83,7 +85,7 @@ def log_to_splits(log: Log, options: DataOptions, seed: int) -> Splits:
         table = catalogue.table.assign(sampling_share=recent / recent.sum())
         catalogue = replace(catalogue, table=table)
     train, validation, test = build_datasets(
-        parts, builder.field_kinds, catalogue, builder.sequences, uses, options
+        parts, builder.field_kinds, catalogue, builder.sequences, uses, options, log.second_name
     )
     repeat = bool(builder.sampler.users_repeat)
     users = log.users.values.assign(user=log.user_ids)
@@ -124,9 +126,13 @@ class _CaseBuilder:
         types = np.unique(log.behaviour[acted]) if len(acted) else np.zeros(1, int)
         names = [log.behaviours[number] for number in types]
         limits = self.options.limits(names)
+        behaviour = log.behaviour[acted]
+        if self.options.one_sequence and len(types) > 1:
+            names, limits = ["history"], [min(sum(limits), MAX_HISTORY)]
+            types, behaviour = np.zeros(1, int), np.zeros_like(behaviour)
         self.sequences = [Sequence(name=n, limit=k) for n, k in zip(names, limits, strict=True)]
         self._types = types
-        self._keys = np.sort(self._key(log.behaviour[acted], log.user[acted]) + acted)
+        self._keys = np.sort(self._key(behaviour, log.user[acted]) + acted)
         order = self._keys % len(log.user)
         self._events = Events(log.item[order], log.time[order])
 
@@ -171,6 +177,8 @@ class _CaseBuilder:
         source = np.repeat(rows, copies)
         user = pd.Categorical.from_codes(log.user[source], log.user_ids)
         table = case_table(user, item[real], log.time[source], label[real])
+        if log.second_label is not None:  # unknown for an invented negative
+            table[SECOND_LABEL] = np.where(real.nonzero()[1], np.nan, log.second_label[source])
         cases = Cases(table, self._fields(source, user), start, stop, self._events)
         return cases.without_repeats() if self.options.drop_repeats else cases
 

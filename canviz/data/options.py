@@ -14,6 +14,7 @@ Limit = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 class DataOptions(Frozen):
     history: Limit | dict[str, Limit] = DEFAULT_HISTORY
     targets: tuple[str, ...] = ()
+    one_sequence: bool = False
     validation_share: float = Field(default=0.1, gt=0, lt=1)
     test_share: float = Field(default=0.1, gt=0, lt=1)
     negatives: int = Field(default=1, ge=1, le=100)

@@ -33,10 +33,20 @@ class Sequence(Frozen):
     limit: int
 
 
+class Target(Frozen):
+    """A second outcome: 0 or 1, or a number that is learned as its standardised logarithm."""
+
+    name: str
+    binary: bool
+    mean: float = 0.0
+    scale: float = 1.0
+
+
 class Schema(Frozen):
     fields: tuple[Field, ...]  # the item id comes first
     sequences: tuple[Sequence, ...]
     drop_repeats: bool = False  # earlier repeats of the candidate are hidden from the model
+    second_target: Target | None = None
 
     @property
     def item_fields(self) -> tuple[Field, ...]:
@@ -45,6 +55,14 @@ class Schema(Frozen):
     @property
     def case_fields(self) -> tuple[Field, ...]:
         return tuple(field for field in self.fields if field.side != "item")
+
+    @property
+    def fields_and_histories(self) -> tuple[str, ...]:
+        """The names of the fields, where each pooled history is one too."""
+        histories = (
+            f"{s.name} history".replace("history history", "history") for s in self.sequences
+        )
+        return (*(field.name for field in self.fields), *histories)
 
     def item_layout(self, width: int) -> dict[str, int]:
         """How many dimensions of an item's embedding each field takes, in order.

@@ -8,11 +8,11 @@ import pandas as pd
 
 from canviz.arrays import Array
 from canviz.data.batch import Dataset
-from canviz.data.cases import Cases
+from canviz.data.cases import SECOND_LABEL, Cases
 from canviz.data.negatives import uniform
 from canviz.data.options import DataOptions
 from canviz.data.schema import Kind, Schema, Sequence, Side
-from canviz.data.vocabulary import Vocabulary, fit_field
+from canviz.data.vocabulary import Vocabulary, fit_field, fit_target
 from canviz.errors import InputError
 
 Negatives = Literal["invented", "real", "mixed", "given"]
@@ -92,6 +92,7 @@ def build_datasets(
     sequences: list[Sequence],
     item_uses: Array,
     options: DataOptions,
+    second_name: str | None = None,
 ) -> list[Dataset]:
     """Attach to each part a schema and vocabulary that only training data has shaped."""
     _require_both_outcomes(parts)
@@ -109,6 +110,9 @@ def build_datasets(
         fields=tuple(entry for entry, _ in fitted),
         sequences=tuple(sequences),
         drop_repeats=options.drop_repeats,
+        second_target=fit_target(second_name, parts[0].table[SECOND_LABEL])
+        if second_name
+        else None,
     )
     vocabulary = Vocabulary(
         {entry.name: values for entry, values in fitted if entry.kind != "number"}

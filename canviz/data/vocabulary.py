@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from canviz.arrays import Array
+from canviz.arrays import Array, sigmoid
 from canviz.data.schema import (
     MAX_TAGS,
     PADDING,
@@ -16,7 +16,9 @@ from canviz.data.schema import (
     Field,
     Kind,
     Side,
+    Target,
 )
+from canviz.errors import InputError
 
 Encoded = dict[str, Array]
 """By field name: codes [rows], tag codes [rows, MAX_TAGS] or numbers [rows]."""
@@ -65,6 +67,30 @@ def fit_field(
         counts = pd.Series(counts.to_numpy()[tags.index]).groupby(tags.array).sum()
     values = counts[counts >= min_count].sort_index().nlargest(most).index.sort_values()
     return Field(name=name, side=side, kind=kind, size=len(values) + RESERVED_CODES), values
+
+
+def fit_target(name: str, column: pd.Series) -> Target:
+    known = column.dropna()
+    if known.nunique() < 2:
+        raise InputError(f"The second label {name!r} does not vary in the training cases.")
+    if known.isin([0, 1]).all():
+        return Target(name=name, binary=True)
+    logarithms = _signed_log(known)
+    return Target(name=name, binary=False, mean=logarithms.mean(), scale=logarithms.std())
+
+
+def encode_target(target: Target, column: pd.Series) -> Array:
+    """What the network is trained to give. NaN stays NaN."""
+    values = column.to_numpy(float) if target.binary else _signed_log(column)
+    return np.asarray((values - target.mean) / target.scale, np.float32)
+
+
+def decode_target(target: Target, output: Array) -> Array:
+    """A probability, or a number in the column's own unit."""
+    if target.binary:
+        return sigmoid(output)
+    logarithm = output * target.scale + target.mean
+    return np.asarray(np.sign(logarithm) * np.expm1(np.abs(logarithm)))
 
 
 def _split_tags(texts: pd.Series) -> pd.Series:

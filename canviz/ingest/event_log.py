@@ -1,5 +1,7 @@
 """A table of events as a sorted, coded log."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +14,7 @@ from canviz.ingest.attributes import Entities, SideTable
 from canviz.ingest.fields import FieldPlanner, parse_field
 from canviz.ingest.options import Columns
 from canviz.ingest.roles import MAX_BEHAVIOUR_TYPES, field_columns
-from canviz.ingest.rows import read_keys, require_two_classes
+from canviz.ingest.rows import read_keys, read_second_label, require_two_classes
 from canviz.tables.table import Table
 from canviz.tables.values import categories, keywords
 
@@ -69,6 +71,9 @@ def read_log(
         catalogue=items.catalogue,
         clock=keys.clock,
     )
+    if "second_label" in roles:
+        second = read_second_label(table, roles, planner.options)[order]
+        log = replace(log, second_label=second, second_name=roles["second_label"][0])
     return log, items.notes + users.notes
 
 

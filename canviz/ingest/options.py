@@ -11,7 +11,7 @@ from canviz.errors import InputError
 
 MAIN_ROLES = ("user", "item", "time", "behaviour", "label", "history", "name", "category")
 FIELD_ROLES = ("field", "number", "categorical", "tags", "ignore")
-ROLES = (*MAIN_ROLES, *FIELD_ROLES, "quantity", "item_key", "user_key")
+ROLES = (*MAIN_ROLES, *FIELD_ROLES, "second_label", "quantity", "item_key", "user_key")
 
 Columns = dict[str, list[str]]
 """Column names, or positions counted from 1, by role."""

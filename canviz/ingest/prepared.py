@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
-from canviz.data.cases import Cases, case_table
+from canviz.data.cases import SECOND_LABEL, Cases, case_table
 from canviz.data.clock import clock_fields
 from canviz.data.log_cases import time_order
 from canviz.data.negatives import REPEAT_SHARE, uniform
@@ -20,7 +20,7 @@ from canviz.ingest.histories import HistoryColumn, as_events, read_histories, us
 from canviz.ingest.leaks import candidate_leak, refuse_length_leak, refuse_misplaced_times
 from canviz.ingest.options import Columns, ReadOptions
 from canviz.ingest.roles import field_columns, find_column
-from canviz.ingest.rows import Keys, read_keys, read_times, require_two_classes
+from canviz.ingest.rows import Keys, read_keys, read_second_label, read_times, require_two_classes
 from canviz.tables.table import Table
 from canviz.tables.values import as_lists, categories
 
@@ -34,6 +34,8 @@ def prepared_to_splits(
     options: DataOptions,
     seed: int,
 ) -> Splits:
+    if options.one_sequence:
+        raise InputError("one_sequence goes with an event log. Prepared rows bring their own.")
     table, keys, own_rows = _read_together(table, test, roles, planner.options)
     assert keys.label is not None
     candidates = keys.item.categories
@@ -72,6 +74,9 @@ def prepared_to_splits(
         pd.DataFrame(columns, index=pd.RangeIndex(len(item))),
         *as_events(histories, ids),
     )
+    second = roles.get("second_label", [None])[0]
+    if second:
+        cases.table[SECOND_LABEL] = read_second_label(table, roles, planner.options)
     if not cases.history_length.any():
         raise InputError(f"{table.account.file}: {histories[0].column!r} is empty in every row.")
     refuse_misplaced_times(cases, table.account.file)
@@ -97,7 +102,7 @@ def prepared_to_splits(
     uses = np.bincount(train.item, minlength=len(ids))
     uses += np.bincount(train.events.item, train.event_uses(), len(ids)).astype(int)
     sequences = [Sequence(name=n, limit=k) for n, k in zip(names, limits, strict=True)]
-    datasets = build_datasets(split, kinds, items.catalogue, sequences, uses, options)
+    datasets = build_datasets(split, kinds, items.catalogue, sequences, uses, options, second)
     repeats = (train.repeat_count()[train.label == 1] > 0).mean() >= REPEAT_SHARE
     return Splits(
         datasets[0],

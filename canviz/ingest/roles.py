@@ -15,7 +15,17 @@ from canviz.tables.values import keywords, labels, numbers, split_lists
 
 MAX_BEHAVIOUR_TYPES = 8
 SAMPLE_ROWS = 20_000
-_SINGLE_ROLES = ("user", "item", "behaviour", "label", "name", "category", "item_key", "user_key")
+_SINGLE_ROLES = (
+    "user",
+    "item",
+    "behaviour",
+    "label",
+    "second_label",
+    "name",
+    "category",
+    "item_key",
+    "user_key",
+)
 _PLAUSIBLE_DATES = (6.3e8, 2.3e9)  # 1990 to 2042
 
 

@@ -79,6 +79,18 @@ def read_keys(
     )
 
 
+def read_second_label(table: Table, roles: Columns, options: ReadOptions) -> Array:
+    """Numbers, or words for yes and no. An empty cell is unknown."""
+    column = roles["second_label"][0]
+    cells = table.rows[column]
+    values = numbers(cells, options.decimal or "point")
+    values = np.where(np.isfinite(values), values, labels(cells))
+    unread = np.isnan(values) & cells.notna().to_numpy()
+    unread[unread] = ~is_missing_word(cells[unread])
+    _refuse_if_mostly(table, column, unread, "second_label", "a number, or yes or no", 0.01)
+    return values
+
+
 def _no_rows(table: Table) -> InputError:
     reasons = ", ".join(f"{s.rows:,} {reason}" for reason, s in table.account.skipped.items())
     return InputError(f"{table.account.file} has no usable rows: {reasons}.")

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from canviz.data.batch import Batch
 from canviz.model import Attributions
-from canviz.nn.ranker import Embedded, Ranker
+from canviz.nn.ranker import Context, Embedded, Ranker
+from canviz.nn.units.base import Stream
 
 STEPS = 128
 BEHAVIOURS_PER_PASS = 12_000
@@ -16,22 +17,29 @@ def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
     # module.
     from captum.attr import IntegratedGradients
 
-    embedded = ranker.embed(case)
-    lengths = [len(owner) for owner in embedded.owners]
-    sizes = [embedded.static.shape[1], embedded.candidate.shape[1]]
-    point = torch.cat(
-        [embedded.static[0], embedded.candidate[0], torch.cat(embedded.behaviours).flatten()]
-    )[None]
+    embedded, embeddings = ranker.embed(case), ranker.embeddings
+    context, lengths = embedded.context, [len(stream.owner) for stream in embedded.streams]
+    history = torch.cat([stream.behaviour for stream in embedded.streams])
+    pieces = [context.static[0], context.candidate[0], history.flatten()]
+    point = torch.cat(pieces)[None]
 
     def parts(points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        static, candidate, rest = torch.split(points, [*sizes, points.shape[1] - sum(sizes)], 1)
-        return static, candidate, rest.reshape(len(points), sum(lengths), sizes[1])
+        static, candidate, rest = torch.split(points, [len(piece) for piece in pieces], 1)
+        return static, candidate, rest.reshape(len(points), *history.shape)
 
     def logits(points: Tensor) -> Tensor:
-        static, candidate, behaviours = parts(points)
-        sequences = [part.flatten(0, 1) for part in torch.split(behaviours, lengths, 1)]
-        owners = [torch.arange(len(points)).repeat_interleave(length) for length in lengths]
-        return ranker.run(Embedded(static, candidate, sequences, owners)).logit
+        (static, candidate, behaviours), copies = parts(points), len(points)
+        streams = [
+            Stream(
+                part.flatten(0, 1),
+                torch.arange(copies).repeat_interleave(len(own.owner)),
+                copies,
+                None if own.time is None else own.time.repeat(copies),
+            )
+            for part, own in zip(behaviours.split(lengths, 1), embedded.streams, strict=True)
+        ]
+        along = Context(static, candidate, context.age.expand(copies))
+        return ranker.run(Embedded(along, streams)).logit
 
     found, error = IntegratedGradients(logits).attribute(
         point.requires_grad_(),
@@ -40,13 +48,11 @@ def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
         return_convergence_delta=True,
     )
     static, candidate, behaviours = (part[0] for part in parts(found.detach()))
-    embeddings = ranker.embeddings
-    end_to_end = candidate[ranker.architecture.dimension_order.argsort()]
-    layout = embeddings.item_layout | embeddings.static_layout
-    shares = torch.split(torch.cat([end_to_end, static]), list(layout.values()))
-    return Attributions(
-        fields={name: float(share.sum()) for name, share in zip(layout, shares, strict=True)},
-        dimensions=behaviours.numpy(),
-        baseline_logit=float(logits(torch.zeros_like(point))),
-        error=float(error),
-    )
+    shares = (float(share.sum()) for share in embeddings.by_field(static, candidate))
+    fields = dict(zip(embeddings.field_names, shares, strict=True))
+    if acting := embeddings.co_action_fields:
+        weights = candidate[embeddings.behaviour_width :].chunk(len(acting))
+        for name, share in zip(acting, weights, strict=True):
+            fields[name] += float(share.sum())
+    baseline = float(logits(torch.zeros_like(point)))
+    return Attributions(fields, behaviours.numpy(), baseline, float(error))

@@ -39,6 +39,15 @@ def tell(setting: Setting, first: Standing, second: Standing | None) -> list[str
     return [*sentences, _contrast(setting, first, second)] if second else sentences
 
 
+def tell_recorded(model: str, name: str, score: str, most_attended: str | None) -> list[str]:
+    """No more can be said of a model that cannot be asked again."""
+    looked = f"It attended most to {quoted(most_attended)}. " if most_attended else ""
+    return [
+        f"{model_label(model)} gave {quoted(name)} a score of {score}.",
+        f"{looked}It is a recording, so what moved that score cannot be measured.",
+    ]
+
+
 def what_it_takes(found: Counterfactual, items: list[str], rival: str | None) -> str:
     goal = "outside the top ten" if rival is None else f"below {quoted(rival)}"
     if found.reached and not items:

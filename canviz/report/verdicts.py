@@ -1,83 +1,80 @@
 """The sentence that each page opens with."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from canviz.analysis.attention import AttentionStudy, relation_classes
-from canviz.analysis.bootstrap import Difference
+from canviz.analysis.bootstrap import Difference, Estimate
 from canviz.analysis.doctor import stuck_phrase
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.gate_health import STUCK
 from canviz.analysis.heads import MIN_CONTRAST, HeadName, HeadStudy, contrasts
 from canviz.analysis.relations import relations
-from canviz.architecture import Architecture
+from canviz.anatomy import Anatomy
 from canviz.arrays import Array, ratio
 from canviz.data.schema import Schema
-from canviz.report.wording import Wording, count, interval, listed, model_label, quoted, signed
+from canviz.report.wording import (
+    Wording,
+    count,
+    interval,
+    listed,
+    model_label,
+    quoted,
+    signed,
+    with_interval,
+)
 
 _NOTABLE_SHARE = 0.002
 
 
-def quality(areas: dict[str, float], cases: int, wording: Wording) -> str:
+def quality(areas: dict[str, float], cases: int, wording: Wording, held_out: bool) -> str:
     best = max(areas, key=areas.__getitem__)
     subject = f"The highest AUC of {len(areas)} models is {model_label(best)}'s"
     if len(areas) == 1:
         subject = f"{model_label(best)}'s AUC"
     return (
-        f"{subject}{':' if len(areas) > 1 else ' is'} {areas[best]:.3f} on {cases:,} held-out "
-        f"cases. That is, it scores an item that was {wording.action} above one that was not "
-        f"{areas[best]:.0%} of the time; guessing gives 50%."
+        f"{subject}{':' if len(areas) > 1 else ' is'} {areas[best]:.3f} on {cases:,} "
+        f"{'held-out ' * held_out}cases. That is, it scores an item that was {wording.action} "
+        f"above one that was not {areas[best]:.0%} of the time; guessing gives 50%."
     )
 
 
 def coverage(result: dict[str, Any], wording: Wording) -> str:
     """What the metrics of `Explorer.evaluate` rest on."""
     examples, user = result["example_cases_left_out"], wording.user
+    unknown = " canviz cannot tell whether the models were trained on these cases."
+    if result["unknown_users"] is not None:
+        unknown = (
+            f" {result['unknown_users']:.1%} of the cases have a {user} that training never saw, "
+            f"and {result['unknown_items']:.1%} an item outside the vocabulary."
+        )
     return (
-        f"Measured on {count(result['cases'], 'held-out case')} from "
+        f"Measured on {count(result['cases'], 'case')} from "
         f"{count(result['users'], user)}. GAUC leaves out "
-        f"{count(result['users_left_out_of_gauc'], user)} with only one outcome. "
-        f"{result['unknown_users']:.1%} of the cases have a {user} that training never saw, and "
-        f"{result['unknown_items']:.1%} an item outside the vocabulary."
+        f"{count(result['users_left_out_of_gauc'], user)} with only one outcome.{unknown}"
     ) + f" {count(examples, 'added example')} with short histories count in no metric." * bool(
         examples
     )
 
 
-def comparison(first: str, second: str, difference: Difference) -> str:
-    one, other, gap = model_label(first), model_label(second), difference.auc
-    if math.isnan(gap.low):
-        return f"{one}'s AUC minus {other}'s is {signed(gap.value, 4)}, with {interval(gap)}."
-    if not gap.sign:
-        return (
-            f"No detectable difference between {one} and {other}: {one} minus {other} is "
-            f"{signed(gap.value, 4)} AUC ({interval(gap)})."
-        )
-    winner, loser = (one, other) if gap.sign > 0 else (other, one)
-    low, high = sorted((abs(gap.low), abs(gap.high)))
-    return (
-        f"{winner} ranks better than {loser}, by {abs(gap.value):.4f} AUC "
-        f"(95% interval {low:.4f} to {high:.4f})."
-    )
-
-
-def gates(
-    model: str, states: Array, saturated: float, architecture: Architecture, schema: Schema
-) -> str:
+def gates(model: str, states: Array, saturated: float, anatomy: Anatomy) -> str:
     stuck = np.isin(states, STUCK)
     if not stuck.any():
         return (
             f"None of {model_label(model)}'s {states.size} gates is stuck. {saturated:.0%} of gate "
             f"values are near 0 or 1{', but no gate stays there' * (saturated >= 0.005)}."
         )
-    sentence = f"In {model_label(model)}, {stuck_phrase(states, architecture)}."
+    sentence = f"In {model_label(model)}, {stuck_phrase(states, anatomy)}."
     if len(states) == 1:
         return sentence
     worst = int(stuck.sum(1).argmax())
-    where = f" of the {quoted(schema.sequences[worst].name)} unit"
-    return f"{sentence} At worst, {stuck_phrase(states[worst], architecture, where)}."
+    where = (
+        f" of the {quoted(anatomy.unit_names[worst])} {'unit' if anatomy.has_heads else 'field'}"
+    )
+    return f"{sentence} At worst, {stuck_phrase(states[worst], anatomy, where)}."
 
 
 def reliance(subject: str, price: Difference) -> str:
@@ -89,20 +86,33 @@ def reliance(subject: str, price: Difference) -> str:
     return f"{subject} {verb}: {signed(gap.value, 4)} ({interval(gap)})."
 
 
-def heads(model: str, study: HeadStudy, schema: Schema) -> str:
+def auc_change(row: Mapping[str, float]) -> str:
+    """Words that follow a cause, from a row with `auc_change`, `low` and `high`."""
+    if not row["auc_change"]:
+        return "leaves AUC as it is"
+    gap = Estimate(row["auc_change"], row["low"], row["high"], math.nan)
+    return f"changes AUC by {with_interval(gap)}"
+
+
+def heads(model: str, study: HeadStudy, schema: Schema, units: list[str]) -> str:
     label, total = model_label(model), study.mean.size
     if study.mean.shape[1] == 1:
         return f"{label} has one head, so there is nothing for it to differ from."
     if earned := study.names_earned(schema):
-        several = len(schema.sequences) > 1
+        several = len(units) > 1
         names = [
-            f"head {e.head + 1}{f' of {quoted(schema.sequences[e.sequence].name)}' * several} "
+            f"head {e.head + 1}{f' of {quoted(units[e.unit])}' * several} "
             f"is a {e.name} ({_against_the_others(study, e, schema)})"
             for e in earned
         ]
         verb = "stands" if len(earned) == 1 else "stand"
         return f"{len(earned)} of {label}'s {total} heads {verb} out: {listed(names)}."
     strongest = float(np.nan_to_num(contrasts(study.effect)).max())
+    if math.isinf(study.bar):
+        return (
+            f"The largest contrast between {label}'s heads is {strongest:.2f}. A recording cannot "
+            "be tested against re-initialised networks, so no head is named."
+        )
     sentence = f"No sign of specialisation among {label}'s {total} heads"
     shared = np.nan_to_num(study.effect.mean((0, 2)))
     relation = int(np.abs(shared).argmax())
@@ -118,7 +128,7 @@ def heads(model: str, study: HeadStudy, schema: Schema) -> str:
 
 
 def _against_the_others(study: HeadStudy, earned: HeadName, schema: Schema) -> str:
-    effects = study.effect[earned.sequence, earned.relation]
+    effects = study.effect[earned.unit, earned.relation]
     others = np.delete(effects, earned.head).mean()
     return (
         f"its gates move by {signed(effects[earned.head])} for "

@@ -10,6 +10,21 @@ SHAPLEY_NOTE = (
     "The credit is shared out so that the steps add up (Shapley values). An item can earn credit "
     "here and still hurt: useful by itself, it may draw attention from a stronger one."
 )
+_SPELLINGS = {
+    word.lower(): word
+    for word in (
+        "CAN",
+        "DIN",
+        "DIEN",
+        "DSIN",
+        "DeepFM",
+        "xDeepFM",
+        "DeepCTR",
+        "FuxiCTR",
+        "DCN",
+        "GRU",
+    )
+}
 _UNITS = (
     ("year", 365 * 86_400),
     ("month", 30 * 86_400),
@@ -60,8 +75,9 @@ class Wording:
 
 
 def model_label(name: str) -> str:
-    kind, dash, rest = name.partition("-")
-    return (kind.capitalize() if kind == "pool" else kind.upper()) + dash + rest
+    first, *rest = name.split("-")
+    spelt = [_SPELLINGS.get(first, first.capitalize()), *(_SPELLINGS.get(w, w) for w in rest)]
+    return "-".join(spelt)
 
 
 def quoted(name: str) -> str:
@@ -77,6 +93,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: int) -> str:
+    unit, size = next(((u, s) for u, s in _UNITS if seconds >= s), ("second", 1))
+    return f"{seconds // size} {'min' if unit == 'minute' else unit[0]}"
+
+
 def times(number: int) -> str:
     return {1: "once", 2: "twice"}.get(number, f"{number} times")
 
@@ -87,7 +108,7 @@ def ordinal(number: int) -> str:
 
 
 def fixed(value: float, digits: int, style: str = "f") -> str:
-    return "n/a" if math.isnan(value) else f"{value:z.{digits}{style}}".replace("-", "\u2212")
+    return "n/a" if math.isnan(value) else f"{value:z,.{digits}{style}}".replace("-", "\u2212")
 
 
 def score_text(score: float) -> str:

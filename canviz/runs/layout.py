@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from canviz.data.batch import Dataset
-from canviz.data.cases import Cases, Events
+from canviz.data.cases import SECOND_LABEL, Cases, Events
 from canviz.data.schema import RESERVED_CODES, Schema
 from canviz.data.vocabulary import Vocabulary
 
@@ -45,8 +45,9 @@ def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
         table[[f"{name}:{number}" for number in range(len(schema.sequences))]].to_numpy()
         for name in ("start", "stop")
     )
+    second = [SECOND_LABEL] if schema.second_target else []
     cases = Cases(
-        table[["user", "item", "time", "label", "note"]],
+        table[["user", "item", "time", "label", "note", *second]],
         _fields(table),
         start,
         stop,

@@ -1,16 +1,20 @@
 """manifest.json: what a run holds."""
 
+import math
 from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
 from canviz.architecture import Architecture
+from canviz.arrays import Array
+from canviz.data.cases import Cases
 from canviz.data.schema import Frozen, Schema
 from canviz.data.splits import Negatives
 from canviz.ingest.options import ReadOptions
+from canviz.metrics import auc, gauc, log_loss
 from canviz.tables.table import Account
 
-FORMAT = 1
+FORMAT = 2  # format 1 is format 2 with fewer options, and is read as it is
 MANIFEST = "manifest.json"
 MODEL_NAME = r"^[a-z][a-z0-9-]{0,39}$"
 
@@ -22,6 +26,13 @@ class Metrics(Frozen):
     auc: float
     gauc: float | None  # None when no user has both outcomes
     log_loss: float
+
+    @classmethod
+    def of(cls, cases: Cases, logits: Array) -> "Metrics":
+        label, user, logit = (own[cases.measured] for own in (cases.label, cases.user_code, logits))
+        by_user = gauc(label, logit, user)
+        by_user_or_none = None if math.isnan(by_user) else by_user
+        return cls(auc=auc(label, logit), gauc=by_user_or_none, log_loss=log_loss(label, logit))
 
 
 class ModelEntry(Frozen):
@@ -41,10 +52,10 @@ class Source(Frozen):
     negatives_kept: float
     clock: bool
     users_repeat: bool
-    training_cases: int
-    validation_cases: int
-    unknown_users: float  # share of the measured cases whose user training never saw
-    unknown_items: float  # and whose candidate is outside the vocabulary
+    training_cases: int | None  # None, as are the next three, for rows that came with a model
+    validation_cases: int | None
+    unknown_users: float | None  # share of the measured cases whose user training never saw
+    unknown_items: float | None  # and whose candidate is outside the vocabulary
     accounts: list[Account]
     read: ReadOptions  # with every column's role spelt out
     field_columns: dict[str, str]
@@ -53,23 +64,27 @@ class Source(Frozen):
     warnings: list[str]
 
     def describe(self, test_cases: int) -> list[str]:
+        parts = {"training": self.training_cases, "validation": self.validation_cases}
+        sizes = [f"{n:,} for {part}" for part, n in (parts | {"testing": test_cases}).items() if n]
         return [
             *(line for account in self.accounts for line in account.describe()),
-            f"Cases: {self.training_cases:,} for training, {self.validation_cases:,} for "
-            f"validation, {test_cases:,} for testing. Negatives are {self.negatives}.",
+            f"Cases: {', '.join(sizes)}. Negatives are {self.negatives}.",
             *self.notes,
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
 
 
-class Manifest(Frozen):
-    format: int = FORMAT
+class About(Frozen):
     title: str
     credit: str
     user_word: str
     action_word: str
+    source: Source
+
+
+class Manifest(About):
+    format: int = FORMAT
     seed: int
     features: Schema
-    source: Source
     models: dict[ModelName, ModelEntry] = Field(min_length=1)
     files: dict[FileName, str] = Field(default_factory=dict)  # the SHA-256 of each

@@ -68,6 +68,29 @@ def write_run(
             shutil.rmtree(leftover, ignore_errors=True)
 
 
+def check_output(path: Path, overwrite: bool, signature: str | None = None) -> None:
+    """An earlier output of the same command, known by its `signature`, may be replaced unasked."""
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
+    if path.exists() and not overwrite:
+        with path.open("rb") as file:
+            head = file.read(2**16)
+        if head and (signature is None or signature.encode() not in head):
+            raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """All of it or nothing."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        partial.write_bytes(content)
+        os.replace(partial, path)
+    except OSError as error:
+        raise InputError(f"{path} could not be written: {error.strerror}.") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def _write_through(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:

@@ -10,19 +10,22 @@ from itertools import islice
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from canviz.arrays import Array
-from canviz.data.batch import BEHAVIOURS_PER_PASS, Dataset
-from canviz.data.cases import chunks
+from canviz.data.batch import BEHAVIOURS_PER_PASS, Batch, Dataset
+from canviz.data.cases import SECOND_LABEL, chunks
+from canviz.data.vocabulary import encode_target
 from canviz.errors import InputError
 from canviz.metrics import auc, log_loss
+from canviz.nn.gating import Gating
+from canviz.nn.loaded import trace_of
 from canviz.nn.ranker import Pass, Ranker
 from canviz.training.recipe import ModelRecipe
-from canviz.training.recorder import Probe, gradient_norms, parameter_group
+from canviz.training.recorder import gradient_norms, parameter_group, probe_batch, readings
 from canviz.training.watcher import Record
 
 RECORDS = 48
-RECORDS_PER_CHECK = 3
 STEPS_WANTED = 2_000
 RESCUE_MEMORY = 1_000  # batches
 
@@ -37,6 +40,10 @@ class Fitted:
     best_step: int
     seconds: float
 
+    @property
+    def validation_auc(self) -> float:
+        return float(next(r for r in self.records if r["step"] == self.best_step)["validation_auc"])
+
 
 def choose_device(name: str) -> torch.device:
     if name == "auto":
@@ -48,6 +55,21 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"The device {name!r} cannot be used here: {reason}") from error
 
 
+def require_fit(data: Dataset, recipe: ModelRecipe) -> None:
+    """Refuse a model that this data cannot feed."""
+    names = data.schema.fields_and_histories
+    if len(data.schema.fields) < 2 and (recipe.kind == "can-fields" or recipe.base == "fibinet"):
+        what = "fibinet" if recipe.kind == "can" else recipe.kind
+        raise InputError(f"{what} needs at least two fields, and this data has only the item.")
+    if unknown := [name for *pair, _ in recipe.pair_prior for name in pair if name not in names]:
+        raise InputError(f"pair_prior names {unknown[0]!r}; the fields are: {', '.join(names)}.")
+    timed = "dsin" if recipe.kind == "dsin" else "random_delay" if recipe.random_delay else None
+    if timed and np.isnan(data.cases.events.time).any():
+        raise InputError(f"{timed} needs the time of each behaviour, and this data has none.")
+    if recipe.second_target and not data.schema.second_target:
+        raise InputError("second_target needs a column: pass --column second_label=NAME.")
+
+
 def fit(
     train: Dataset,
     validation: Dataset,
@@ -57,7 +79,8 @@ def fit(
     observe: Observer = lambda done, record: None,
 ) -> Fitted:
     """Train one model, and return it as it was at its best validation check."""
-    began = time.perf_counter()
+    began, seed = time.perf_counter(), seed if recipe.seed is None else recipe.seed
+    require_fit(train, recipe)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         ranker = Ranker(train.schema, recipe.architecture).to(device)
@@ -66,10 +89,10 @@ def fit(
     per_epoch = math.ceil(len(train.cases) / per_step)
     steps = per_epoch * (recipe.epochs or int(np.clip(round(STEPS_WANTED / per_epoch), 1, 12)))
     recorded = np.unique(np.linspace(0, steps, RECORDS + 1).round().astype(int))[1:]
-    checked = recorded[::-1][::RECORDS_PER_CHECK]
-    stepper, probe = _Stepper(ranker, train, recipe, random), Probe(validation)
+    checked = recorded[::-1][:: RECORDS // recipe.checks]
+    stepper, probe = _Stepper(ranker, train, recipe, random), probe_batch(validation)
 
-    records: list[Record] = [{"step": 0, "epoch": 0.0} | probe.read(ranker.eval())]
+    records: list[Record] = [{"step": 0, "epoch": 0.0} | _probed(ranker, probe)]
     best, best_step, best_weights = -math.inf, 0, None
     checks_since_best, recent_losses = 0, []
     for step, rows in enumerate(islice(_shuffled(len(train.cases), per_step, random), steps), 1):
@@ -78,7 +101,7 @@ def fit(
         record = None
         if step in recorded:
             record = {"step": step, "epoch": step / per_epoch, "loss": np.mean(recent_losses)}
-            record |= gradient_norms(ranker) | probe.read(ranker.eval())
+            record |= gradient_norms(ranker, parameter_group) | _probed(ranker, probe)
             records.append(record)
             recent_losses = []
         if record and step in checked:
@@ -119,6 +142,8 @@ class _Stepper:
             fused=True,
         )
         self.gate_means: dict[int, Tensor] = {}
+        if ranker.second and data.schema.second_target:
+            self.second = encode_target(data.schema.second_target, data.cases.table[SECOND_LABEL])
 
     def step(self, rows: Array, decay: float) -> float:
         recipe = self.recipe
@@ -127,13 +152,13 @@ class _Stepper:
         # Empty whole histories and single sequences, so that the fallback vectors are trained.
         draws = self.random.random((len(rows), 1 + len(self.ranker.units))) < recipe.history_dropout
         emptied = draws[:, :1] | draws[:, 1:]
-        total = 0.0
+        delay, total = self._delays(len(rows)), 0.0
         for part in self._passes(rows):
-            result = self.ranker(self.data.batch(rows[part], emptied[part]))
+            result = self.ranker(self.data.batch(rows[part], emptied[part], delay[part]))
             label = torch.as_tensor(self.data.cases.label[rows[part]]).to(result.logit)
-            loss = torch.nn.functional.binary_cross_entropy_with_logits(result.logit, label)
+            loss = F.binary_cross_entropy_with_logits(result.logit, label)
             share = len(label) / len(rows)
-            ((loss + self._tend_gates(result)) * share).backward()
+            ((loss + self._other_losses(result, rows[part])) * share).backward()
             total += loss.item() * share
         for group in self.optimiser.param_groups:
             group["lr"] = group["full_rate"] * decay
@@ -143,7 +168,9 @@ class _Stepper:
     def _passes(self, rows: Array) -> list[Array]:
         """A step's cases in groups whose gradients add up to the step's."""
         batches = np.array_split(np.arange(len(rows)), min(self.recipe.accumulation, len(rows)))
-        if self.recipe.activation == "dice" or self.ranker.units[0].fallback.device.type != "cpu":
+        stepwise = self.recipe.kind == "dien" or self.recipe.branch == "gru"
+        on_cpu = next(self.ranker.parameters()).is_cpu
+        if self.recipe.activation == "dice" or stepwise or not on_cpu:
             return batches
         # Without batch statistics the grouping is free, and a CPU is faster on what fits its cache.
         length = self.data.cases.history_length[rows]
@@ -151,24 +178,50 @@ class _Stepper:
             batch[part] for batch in batches for part in chunks(length[batch], BEHAVIOURS_PER_PASS)
         ]
 
-    def _tend_gates(self, result: Pass) -> Tensor | float:
+    def _delays(self, cases: int) -> Array:
+        """Half the cases stay fresh. The others' delays are even on a logarithmic scale."""
+        if not self.recipe.random_delay:
+            return np.zeros(cases)
+        place = self.random.uniform(-1, 1, cases).clip(0)
+        return np.asarray(np.expm1(place * np.log1p(self.recipe.random_delay)))
+
+    def _other_losses(self, result: Pass, rows: Array) -> Tensor | float:
+        own = [read.loss for read in result.reads if read.loss is not None]
+        total: Tensor | float = self.recipe.auxiliary_weight * sum(own) / max(len(own), 1)
+        gates = result.gates
+        if self.ranker.second and (target := self.data.schema.second_target):
+            second = self.ranker.second.run(result.embedded)
+            wanted = torch.as_tensor(self.second[rows]).to(second.logit)
+            known = ~wanted.isnan()
+            loss = F.binary_cross_entropy_with_logits if target.binary else F.mse_loss
+            summed = loss(second.logit[known], wanted[known], reduction="sum")
+            total, gates = (
+                total + self.recipe.second_weight * summed / len(rows),
+                gates + second.gates,
+            )
+        return total + self._tend_gates(gates)
+
+    def _tend_gates(self, units: list[Gating]) -> Tensor | float:
         """Arrange gate rescue, and return the penalty on gate logits."""
         penalty: Tensor | float = 0.0
-        for number, reading in enumerate(result.readings):
-            if reading.gate is None or reading.gate_logit is None or not len(reading.gate):
-                continue
-            if self.recipe.gate_penalty:
-                penalty = penalty + self.recipe.gate_penalty * reading.gate_logit.square().mean()
-            if self.recipe.gate_rescue:
-                now = reading.gate.detach().mean(0)
+        for number, gates in enumerate(units):
+            if self.recipe.gate_penalty and len(gates.value):
+                penalty = penalty + self.recipe.gate_penalty * gates.logit.square().mean()
+            if self.recipe.gate_rescue and len(gates.value):
+                now = gates.value.detach().mean(0)
                 mean = self.gate_means.setdefault(number, now).lerp_(now, 1 / RESCUE_MEMORY)
-                reading.gate.register_hook((1 + 0.5 * (1 - mean)).mul)
+                gates.value.register_hook((1 + 0.5 * (1 - mean)).mul)
         return penalty
 
 
 def _shuffled(cases: int, per_step: int, random: np.random.Generator) -> Iterator[Array]:
     while True:
         yield from np.array_split(random.permutation(cases), math.ceil(cases / per_step))
+
+
+@torch.no_grad()
+def _probed(ranker: Ranker, batch: Batch) -> Record:
+    return readings(ranker.anatomy, batch, trace_of(ranker, ranker.eval()(batch)))
 
 
 @torch.no_grad()

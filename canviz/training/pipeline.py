@@ -10,18 +10,18 @@ import pandas as pd
 import safetensors.numpy
 
 from canviz.analysis.stored import STORED
+from canviz.architecture import option_applies
 from canviz.arrays import Array
 from canviz.data.batch import Dataset
 from canviz.data.schema import UNKNOWN
 from canviz.ingest.load import Loaded, load
 from canviz.ingest.options import Inputs
-from canviz.metrics import auc, gauc, log_loss
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
 from canviz.runs.layout import summary_file, to_tables, weights_file
 from canviz.runs.manifest import Manifest, Metrics, ModelEntry, Source
 from canviz.runs.writer import check_destination, parquet_bytes, write_run
-from canviz.training.loop import Fitted, choose_device, fit
+from canviz.training.loop import Fitted, choose_device, fit, require_fit
 from canviz.training.recipe import ModelRecipe, Recipe
 from canviz.training.watcher import Record, Watcher
 
@@ -48,6 +48,8 @@ def train_run(
     splits, source = loaded.splits, _source(loaded, recipe)
     watcher.loaded(source, len(splits.test.cases.measured))
 
+    for options in recipe.models.values():
+        require_fit(splits.train, options)
     trained = {}
     for name, options in recipe.models.items():
         observe = partial(watcher.step, name)
@@ -93,27 +95,17 @@ def _source(loaded: Loaded, recipe: Recipe) -> Source:
 
 def _evaluate(fitted: Fitted, options: ModelRecipe, test: Dataset) -> _Trained:
     model = LoadedRanker(fitted.ranker)
-    logits, rows = score_cases(model, test), test.cases.measured
-    label, user = test.cases.label[rows], test.cases.user_code[rows]
-    best = next(record for record in fitted.records if record["step"] == fitted.best_step)
+    logits, recipe = score_cases(model, test), options.model_dump(mode="json")
     entry = ModelEntry(
         architecture=options.architecture,
-        recipe=options.model_dump(mode="json"),
+        recipe={key: value for key, value in recipe.items() if option_applies(key, options.kind)},
         parameters=sum(weight.numel() for weight in fitted.ranker.parameters()),
         training_seconds=round(fitted.seconds, 1),
         best_step=fitted.best_step,
-        validation_auc=_or_none(best["validation_auc"]),
-        metrics=Metrics(
-            auc=auc(label, logits[rows]),
-            gauc=_or_none(gauc(label, logits[rows], user)),
-            log_loss=log_loss(label, logits[rows]),
-        ),
+        validation_auc=None if np.isnan(fitted.validation_auc) else fitted.validation_auc,
+        metrics=Metrics.of(test.cases, logits),
     )
     return _Trained(model, entry, logits, fitted.records)
-
-
-def _or_none(value: float) -> float | None:
-    return None if np.isnan(value) else value
 
 
 def _files(
@@ -132,7 +124,7 @@ def _files(
         yield f"{name}.parquet", parquet_bytes(table)
     for name, result in trained.items():
         yield weights_file(name), safetensors.numpy.save(result.model.weights)
-        kinds = [kind for kind in STORED if kind.applies(result.model.architecture)]
+        kinds = [kind for kind in STORED if kind.applies(result.model.anatomy)]
         for done, kind in enumerate(kinds, 1):
             summary = kind.measure(result.model, test, test.cases.measured)
             yield summary_file(name, kind.key()), safetensors.numpy.save(summary.arrays())

@@ -16,6 +16,7 @@ from canviz.ingest.options import ReadOptions
 from canviz.runs.manifest import MODEL_NAME
 
 KINDS: tuple[str, ...] = get_args(ModelKind)
+DEFAULT_MODELS = ("can", "din", "pool")
 
 
 class ModelRecipe(Architecture):
@@ -31,6 +32,11 @@ class ModelRecipe(Architecture):
     history_dropout: float = Field(default=0.02, ge=0, lt=1)
     gate_penalty: float = Field(default=0.0, ge=0)
     gate_rescue: bool = False
+    checks: int = Field(default=16, ge=1, le=48)
+    auxiliary_weight: float = Field(default=0.1, ge=0)
+    second_weight: float = Field(default=0.5, gt=0)
+    random_delay: float = Field(default=0.0, ge=0)
+    seed: int | None = Field(default=None, ge=0, lt=2**32)  # unset: the recipe's
 
     @property
     def architecture(self) -> Architecture:
@@ -47,6 +53,7 @@ class Recipe(Frozen):
     read: ReadOptions = ReadOptions()
     data: DataOptions = DataOptions()
     models: dict[str, ModelRecipe]
+    sweep: dict[str, Any] = Field(default_factory=dict)
 
 
 def load_recipe(
@@ -81,13 +88,14 @@ def _spell_out_models(
     if not all(isinstance(table, dict) for table in tables):
         raise ValueError("model options go under [model] or [models.NAME]")
     models = {}
-    for name in wanted or listed or KINDS:
+    for name in wanted or listed or DEFAULT_MODELS:
         if name not in listed and name not in KINDS:
             choices = ", ".join(dict.fromkeys([*KINDS, *listed]))
             raise InputError(f"There is no model called {name!r}. Choose from: {choices}.")
         if not re.fullmatch(MODEL_NAME, name):
             raise ValueError(f"the model name {name!r} may hold only a to z, digits and hyphens")
-        models[name] = {"kind": name.split("-")[0]} | shared | listed.get(name, {})
+        kinds = [kind for kind in KINDS if f"{name}-".startswith(f"{kind}-")]
+        models[name] = {"kind": max(kinds, key=len, default=name)} | shared | listed.get(name, {})
         if epochs is not None:
             models[name]["epochs"] = epochs
     return raw | {"models": models}

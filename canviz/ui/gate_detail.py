@@ -55,11 +55,21 @@ def freeze_table(prices: dict[str, Difference], subject: str) -> None:
 def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
     number = gates.gate_number(dimension, unit)
     gate, profile, names = gates.table().loc[number], gates.profile, gates.space.item_names
+    anatomy, place = gates.space.anatomy(gates.model), ""
+    shares = f"Shut in {gate['shut']:.1%} of cases, and open in {gate['open']:.1%}."
+    if anatomy.has_heads:
+        place = (
+            f"Head {gate['head']}"
+            + f", on the field {quoted(str(gate['field']))}" * anatomy.own
+            + ". "
+        )
+        shares = (
+            f"Shut on {gate['shut']:.1%} of behaviours, which get {gate['shut_attention']:.1%} of "
+            f"the attention; open on {gate['open']:.1%}, which get {gate['open_attention']:.1%}."
+        )
     widgets.section(
         f"Gate {dimension}: {str(gate['state']).replace('_', ' ')}",
-        f"Head {gate['head']}, on the field {quoted(str(gate['field']))}. Mean {gate['mean']:.2f}. "
-        f"Shut on {gate['shut']:.1%} of behaviours, which get {gate['shut_attention']:.1%} of the "
-        f"attention; open on {gate['open']:.1%}, which get {gate['open_attention']:.1%}.",
+        f"{place}Mean {gate['mean']:.2f}. {shares}",
     )
     for end, (column, verb) in enumerate(zip(st.columns(2), ("open", "close"), strict=True)):
         with column:
@@ -69,7 +79,10 @@ def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
             rows = [
                 [shortened(names[item], 48), f"{value:.2f}"] for item, value in items if item >= 0
             ]
-            header = [f"Past items that {verb} it most", "Mean gate"]
+            header = [
+                f"{'Past items' if anatomy.has_heads else 'Candidates'} that {verb} it most",
+                "Mean gate",
+            ]
             st.html(part("table", header, rows[:5] or [["No item is common enough to tell", ""]]))
             values = "Mean gate", profile.top_case_values[number, end]
             case_list(
@@ -78,8 +91,9 @@ def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
                 f"Cases that {verb} it most",
                 values,
             )
-    freeze_table(gates.freeze(dimension, unit), f"Gate {dimension}")
-    widgets.caption(f"On {count(int(gates.prices.cases), 'case')}. {FREEZING}")
+    if anatomy.rescores:
+        freeze_table(gates.freeze(dimension, unit), f"Gate {dimension}")
+        widgets.caption(f"On {count(int(gates.prices.cases), 'case')}. {FREEZING}")
 
 
 def trial(gates: Gates) -> None:

@@ -25,9 +25,16 @@ def default_run() -> Explorer:
     return _default[0]
 
 
-def open_run(folder: Path) -> str:
-    explorer = canviz.open(folder)
-    key = hashlib.sha256(explorer.manifest.model_dump_json().encode()).hexdigest()[:10]
+def open_run(path: Path) -> str:
+    """A run folder or a recording. Neither can hold code."""
+    return keep_open(canviz.open(path))
+
+
+def keep_open(explorer: Explorer) -> str:
+    digest = hashlib.sha256(explorer.about.model_dump_json().encode())
+    for name, member in explorer.run.members.items():
+        digest.update(f"{name}{member.anatomy}".encode() + member.logits.tobytes())
+    key = digest.hexdigest()[:10]
     _opened[key] = explorer
     if len(_opened) > MOST_OPEN:
         _opened.popitem(last=False)

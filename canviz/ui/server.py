@@ -1,14 +1,21 @@
-"""Start the app's server."""
+"""Start the app's server, in the process that holds the models."""
 
+import runpy
 import socket
+import sys
 import threading
 import time
+import tomllib
 import webbrowser
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
-from streamlit.web import cli
+import uvicorn
+from streamlit.web import bootstrap
 
 import canviz
+from canviz.api.explorer import Explorer
 from canviz.errors import InputError
 from canviz.locations import APP_FOLDER
 from canviz.ui import access, library
@@ -16,52 +23,101 @@ from canviz.ui import access, library
 FIRST_PORT = 8501
 
 
-def run_server(run: Path | None, host: str, port: int | None, browser: bool) -> None:
-    library.set_default(canviz.open(run))
-    port = _free_port(host, port)
+@dataclass(frozen=True)
+class _Server:
+    host: str
+    port: int
+    thread: threading.Thread
+
+    def address(self, name: str, **query: str) -> str:
+        query |= {} if access.is_loopback(self.host) else {"token": access.token()}
+        parameters = "&".join(f"{key}={value}" for key, value in query.items())
+        return (
+            f"http://{f'[{name}]' if ':' in name else name}:{self.port}"
+            + f"/?{parameters}" * bool(query)
+        )
+
+
+_running: list[_Server] = []  # Streamlit allows one in a process
+
+
+def serve(
+    run: Any = None,
+    port: int | None = None,
+    host: str = "127.0.0.1",
+    browser: bool = True,
+    wait: bool | None = None,
+) -> str:
+    """Show a run, or anything that `canviz.open` takes, in the app. Returns its address.
+
+    In a script this waits for Ctrl-C. In a notebook it returns at once, and later calls show
+    their runs on the same server.
+    """
+    explorer, query = run if isinstance(run, Explorer) else canviz.open(run), {}
+    if _running:
+        server, query = _running[0], {"run": library.keep_open(explorer)}
+        if host != server.host or port not in (None, server.port):
+            raise InputError(
+                f"This process already serves the app on {server.host}, port {server.port}."
+            )
+    else:
+        library.set_default(explorer)
+        _running.append(server := _start(host, port))
     everywhere = host in ("0.0.0.0", "::")  # noqa: S104
-    local = "127.0.0.1" if everywhere else host
-    query = "" if access.is_loopback(host) else f"/?token={access.token()}"
-
-    def address(name: str) -> str:
-        return f"http://{f'[{name}]' if ':' in name else name}:{port}{query}"
-
-    def announce() -> None:
-        while not _listening(local, port):
-            time.sleep(0.05)
-        print(f"canviz is at {address(socket.gethostname() if everywhere else host)}", flush=True)
-        if query:
-            print("Anyone with this link can see the run's data. The app is read-only.", flush=True)
-        if browser:
-            webbrowser.open(address(local))
-
-    threading.Thread(target=announce, daemon=True).start()
-    options = {
-        "server.address": host,
-        "server.port": port,
-        "server.headless": True,
-        "logger.hideWelcomeMessage": True,  # which would look up this machine's public address
-        "logger.level": "warning",
-    }
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    cli.main(["run", str(APP_FOLDER / "app.py"), *flags], "streamlit")
+    address = server.address(socket.gethostname() if everywhere else host, **query)
+    print(f"canviz is at {address}", flush=True)
+    if not access.is_loopback(host):
+        print("Anyone with this link can see the run's data. The app is read-only.", flush=True)
+    if browser:
+        webbrowser.open(server.address("127.0.0.1" if everywhere else host, **query))
+    interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
+    try:
+        while (not interactive if wait is None else wait) and server.thread.is_alive():
+            time.sleep(0.5)
+    except KeyboardInterrupt:
+        print()
+    return address
 
 
-def _free_port(host: str, wanted: int | None) -> int:
+def _start(host: str, port: int | None) -> _Server:
+    listener = _listen(host, port)
+    port = listener.getsockname()[1]
+    options = dict(
+        _flat(tomllib.loads((APP_FOLDER / ".streamlit" / "config.toml").read_text("utf-8")))
+    )
+    options |= {"server.address": host, "server.port": port, "server.headless": True}
+    bootstrap.load_config_options(options | {"logger.level": "warning"})
+    app = runpy.run_path(str(APP_FOLDER / "app.py"))["app"]
+    config = uvicorn.Config(app, log_config=None, access_log=False, ws_per_message_deflate=False)
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    while thread.is_alive() and not server.started:
+        time.sleep(0.01)
+    if not server.started:
+        raise InputError(
+            "The app could not start. Is another Streamlit app running in this process?"
+        )
+    return _Server(host, port, thread)
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from (
+            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        )
+
+
+def _listen(host: str, wanted: int | None) -> socket.socket:
     family, reason = socket.AF_INET6 if ":" in host else socket.AF_INET, ""
     for port in [wanted] if wanted else range(FIRST_PORT, FIRST_PORT + 100):
         try:
-            socket.create_server((host, port), family=family).close()
+            listener = socket.create_server((host, port), family=family)
         except OSError as error:
             reason = (error.strerror or "").partition(" (")[0]
         else:
-            return port
+            # Connections inherit this. Without it, small messages wait 40 ms for an
+            # acknowledgement.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
     raise InputError(f"Cannot listen on {host}, port {wanted or FIRST_PORT}: {reason}.")
-
-
-def _listening(host: str, port: int) -> bool:
-    try:
-        socket.create_connection((host, port), timeout=1).close()
-    except OSError:
-        return False
-    return True

@@ -13,8 +13,8 @@ from canviz.ui import background, url, viewer, widgets
 
 PAGES = {
     "Explain": ("overview", "cases", "case"),
-    "Debug": ("gates", "heads", "attention", "training"),
-    "Decide": ("compare",),
+    "Debug": ("gates", "heads", "attention", "fields", "training"),
+    "Decide": ("compare", "launch"),
     "Data": ("data",),
 }
 _LOGO = files("canviz.ui") / "logo.svg"
@@ -55,7 +55,7 @@ def _sidebar() -> None:
         if second:
             others = {name: label for name, label in names.items() if name != first}
             widgets.select("Beside", "against", others, default=second[0])
-        widgets.caption(explorer.manifest.title)
+        widgets.caption(explorer.about.title)
 
 
 @cache

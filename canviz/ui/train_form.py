@@ -1,8 +1,6 @@
 """The Data page's way from files to a training job."""
 
 import re
-import tempfile
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,9 @@ from canviz.runs.writer import check_destination
 from canviz.tables.reader import preview_table
 from canviz.tables.table import LIST_SEPARATOR, Table
 from canviz.training import job
-from canviz.training.recipe import KINDS, load_recipe
+from canviz.training.recipe import DEFAULT_MODELS, KINDS, load_recipe
 from canviz.ui import url, widgets
+from canviz.ui.uploads import saved
 
 RUNS_FOLDER = Path("runs")
 PREVIEW_ROWS = 6
@@ -56,7 +55,7 @@ def train_form() -> None:
             )
     widgets.section("Train")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        models = st.multiselect("Models", KINDS, KINDS)
+        models = st.multiselect("Models", KINDS, DEFAULT_MODELS)
         epochs = st.number_input("Epochs", 1, 100, None, placeholder="By data size", width=170)
         name = st.text_input("Save in runs/ as", _free_name(inputs.data), width=220)
         start = st.button("Train", type="primary", disabled=not models)
@@ -78,10 +77,7 @@ def _choose_files() -> dict[str, Path]:
     paths = {}
     for column, (role, label) in zip([*st.columns(2), *st.columns(2)], _FILES.items(), strict=True):
         if uploading and (upload := column.file_uploader(label, key=f"upload {role}")):
-            paths[role] = Path(_uploads().name) / upload.file_id / Path(upload.name).name
-            if not paths[role].exists():
-                paths[role].parent.mkdir()
-                paths[role].write_bytes(upload.getbuffer())
+            paths[role] = saved(upload)
         elif not uploading:
             hint = "Choose, or type any path"
             if path := column.selectbox(
@@ -89,12 +85,6 @@ def _choose_files() -> dict[str, Path]:
             ):
                 paths[role] = Path(path).expanduser()
     return paths
-
-
-@cache
-def _uploads() -> tempfile.TemporaryDirectory[str]:
-    """Private to the user who runs the server, and removed when it stops."""
-    return tempfile.TemporaryDirectory(prefix="canviz-uploads-")
 
 
 def _nearby_files() -> list[str]:

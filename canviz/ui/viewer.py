@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from canviz.anatomy import Need
 from canviz.api.explorer import Explorer
 from canviz.errors import InputError
 from canviz.report.wording import model_label
@@ -21,29 +22,35 @@ def models() -> list[str]:
     return pair
 
 
-def gated_model() -> str:
-    """The viewer's model. If it has no gates, say so in a line and end the page."""
+def model_with(need: Need) -> str:
+    """The viewer's model. If it does not meet the need, say so in a line and end the page."""
     run, model = explorer(), models()[0]
-    if not run.architecture(model).has_gates:
-        gated = [model_label(m) for m in run.models if run.architecture(m).has_gates]
-        advice = f"Choose {' or '.join(gated)} in the sidebar." if gated else "No model here has."
-        widgets.answer(f"{model_label(model)} has no gates or heads.", advice)
+    if reason := run.lacks(model, need):
+        able = [model_label(name) for name in run.models if not run.lacks(name, need)]
+        widgets.answer(reason, *[f"Choose {' or '.join(able)} in the sidebar."] * bool(able))
         st.stop()
     return model
 
 
-def unit(everything: bool = False) -> str | None:
-    """A choice of behaviour type, where there is one. None stands for all, or for the only one."""
-    units = explorer().units
-    if len(units) == 1:
+def offers(model: str, *needs: Need) -> bool:
+    """Whether a section applies to the model. If not, a line in its place says why."""
+    if reason := explorer().lacks(model, *needs):
+        widgets.text(reason)
+    return not reason
+
+
+def unit(names: list[str], label: str = "Behaviour type", everything: bool = False) -> str | None:
+    """A choice among them, where there is one. None stands for all, or for the only one."""
+    if len(names) == 1:
         return None
-    options = ({"": "All"} if everything else {}) | {name: name for name in units}
-    return widgets.select("Behaviour type", "unit", options, width=200) or None
+    options = ({"": "All"} if everything else {}) | {name: name for name in names}
+    return widgets.select(label, "unit", options, width=200) or None
 
 
-def where() -> str | None:
-    options = {"": "All cases"} | {name: name for name in explorer().slices}
-    return widgets.select("Slice", "slice", options, width=280) or None
+def where(label: str = "Slice", key: str = "slice", default: str = "") -> str | None:
+    options = {"all": "All cases"} | {name: name for name in explorer().slices}
+    chosen = widgets.select(label, key, options, default=default, width=280)
+    return None if chosen == "all" else chosen
 
 
 def _opened(key: str) -> Explorer:

@@ -53,7 +53,7 @@ def edit_chips(case: Case) -> Markup:
 
 def editors(explorer: Explorer, case: Case) -> None:
     widgets.caption(
-        "Change the case and both models are asked again; the cards above show before and after. "
+        "Change the case and the models are asked again; the cards above show before and after. "
         "To hide a behaviour, click the \u00d7 on its row under History. The link keeps every edit."
     )
     swap, add, field = st.columns(3)

@@ -43,6 +43,10 @@ def section(title: str, explanation: str = "") -> None:
     st.html(part("section", title, explanation))
 
 
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> None:
+    st.html(part("table", header, rows, left=left))
+
+
 def linked(html: str, key: str) -> None:
     """HTML from our templates, whose links move within the app without reloading it."""
 
@@ -89,6 +93,10 @@ def text_box(label: str, key: str, hint: str) -> str:
     return value
 
 
+def whole_number(label: str, key: str, value: int, most: int) -> None:
+    _bound(st.number_input, key, value, label, 0, most, width=130)
+
+
 def _choice(
     widget: Callable[..., Any],
     label: str,
@@ -103,13 +111,15 @@ def _choice(
     return value
 
 
-def _bound(widget: Callable[..., Any], key: str, value: str, *arguments: Any, **more: Any) -> None:
+def _bound(
+    widget: Callable[..., Any], key: str, value: str | int, *arguments: Any, **more: Any
+) -> None:
     """Streamlit's own binding puts labels in the address, and resets a bad value silently."""
     state = f"choice of {key}"
     st.session_state[state] = value
 
     def changed() -> None:
-        url.update(**{key: st.session_state[state] or None})
+        url.update(**{key: None if st.session_state[state] == "" else st.session_state[state]})
 
     widget(*arguments, key=state, on_change=changed, **more)
 

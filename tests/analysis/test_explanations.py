@@ -27,7 +27,7 @@ def case_of_length(length):
 
 def with_oracle(options):
     model = random_model(DATA, **options)
-    return model, Literal(model.weights, DATA.schema, model.architecture)
+    return model, Literal(model.weights, DATA.schema, model.ranker.architecture)
 
 
 @each_kind
@@ -115,7 +115,7 @@ def test_integrated_gradients_match_a_plain_integral(options, length):
     expected = [(x.grad.mean(0) * end[0]).numpy() for x, end in zip(path, ends, strict=True)]
     real = np.vstack([e[mask[0].numpy()] for e, mask in zip(expected[2:], masks, strict=True)])
     np.testing.assert_allclose(found.dimensions, real, atol=3e-3)
-    of_category = np.array(model.architecture.dimension_fields(DATA.schema)) == "category"
+    of_category = np.array(model.ranker.architecture.dimension_fields(DATA.schema)) == "category"
     assert found.fields["category"] == pytest.approx(expected[1][of_category].sum(), abs=5e-3)
     assert found.fields["age"] == pytest.approx(expected[0][-1], abs=5e-3)
     total = sum(found.fields.values()) + found.dimensions.sum()

@@ -8,20 +8,21 @@ from sklearn.metrics import log_loss, roc_auc_score
 from canviz.analysis import doctor
 from canviz.analysis.attention import AttentionStudy
 from canviz.analysis.gate_health import GateHealth
-from canviz.analysis.gate_prices import Freezer
+from canviz.analysis.gate_prices import Freezer, SingleGatePrices
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.analysis.vitals import Vitals
 from canviz.architecture import Architecture
 from canviz.nn.loaded import LoadedRanker
 from canviz.nn.ranker import Ranker
+from canviz.training.recipe import ModelRecipe
 from tests.support.literal import Literal
 from tests.support.planted import SMALL, random_cases, random_model
 
 DATA = random_cases(cases=300, lengths=(30, 6))
 ROWS = DATA.cases.measured
 EVERYTHING = DATA.batch(ROWS)
-RECIPE = {"learning_rate": 0.01, "attention_rate": 0.1, "gate_rate": 0.3}
+RECIPE = ModelRecipe(kind="can").model_dump()
 
 
 def forced(biases, seed=0):
@@ -36,9 +37,7 @@ def forced(biases, seed=0):
 
 def gate_findings(model):
     health = GateHealth.measure(model, DATA, ROWS)
-    return list(
-        doctor.gate_findings(health, model.architecture, DATA.schema, RECIPE, DEFAULT_THRESHOLDS)
-    )
+    return list(doctor.gate_findings(health, model.anatomy, RECIPE, DEFAULT_THRESHOLDS))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -64,9 +63,7 @@ def test_selective_and_switching_gates_are_not_stuck():
             gate[slot % 2 == 1, 1] = 0.99
             gate[slot == 1, 2] = 0.95  # open as rarely, but where nothing looks
             attention = np.where(slot == 0, 0.2, 0.8 / 199).astype(np.float32)
-            return replace(
-                true, sequences=[replace(true.sequences[0], gate=gate, attention=attention)]
-            )
+            return replace(true, gates=[replace(true.gates[0], value=gate, attention=attention)])
 
     health = GateHealth.measure(Planted(random_model(data).ranker), data, data.cases.measured)
     assert health.states()[0, :3].tolist() == ["selective", "switching", "stuck_shut"]
@@ -76,7 +73,7 @@ def test_selective_and_switching_gates_are_not_stuck():
 def test_shares_and_histograms_equal_a_plain_count():
     model = random_model(DATA, scale=0.7)
     health, profile = GateHealth.measure(model, DATA, ROWS), GateProfile.measure(model, DATA, ROWS)
-    oracle = Literal(model.weights, DATA.schema, model.architecture)
+    oracle = Literal(model.weights, DATA.schema, model.ranker.architecture)
     attention, gate, mask = oracle.run(*oracle.embed(EVERYTHING, 9))[1][1]
     attention, gate = attention[mask].numpy(), gate[mask].numpy()
     np.testing.assert_allclose(health.shut[1], (gate < 0.1).mean(0), atol=2e-3)
@@ -109,9 +106,13 @@ def test_freezing_equals_rescoring_with_the_gate_held(residual):
     model = random_model(DATA, scale=0.45, residual=residual)
     freezer, oracle = (
         Freezer.prepare(model, DATA, ROWS),
-        Literal(model.weights, DATA.schema, model.architecture),
+        Literal(model.weights, DATA.schema, model.ranker.architecture),
     )
-    label, own, each = DATA.cases.label, oracle.logits(EVERYTHING), freezer.price_each()
+    label, own, each = (
+        DATA.cases.label,
+        oracle.logits(EVERYTHING),
+        SingleGatePrices.measure(model, DATA, ROWS).log_loss,
+    )
     for gate, freeze, level in (
         (2, "shut", 0),
         (21, "open", 1),
@@ -119,10 +120,10 @@ def test_freezing_equals_rescoring_with_the_gate_held(residual):
         (30, "at its mean", None),
     ):
         frozen = np.full(32, np.nan)
-        frozen[gate] = freezer.mean[gate] if level is None else level
+        frozen[gate] = freezer.cases.mean[gate] if level is None else level
         held, price = (
             oracle.logits(EVERYTHING, frozen=frozen),
-            freezer.price(np.array([gate]), freeze),
+            freezer.price(freezer.logits(np.array([gate]), freeze)),
         )
         loss = np.subtract(*(log_loss(label, 1 / (1 + np.exp(-z))) for z in (held, own)))
         assert price.auc.value == pytest.approx(
@@ -154,7 +155,7 @@ def test_collapsed_attention_and_dead_units_are_found():
         found = [
             *doctor.attention_findings(study, DATA.schema, RECIPE, DEFAULT_THRESHOLDS),
             *doctor.dead_unit_findings(
-                vitals, model.architecture, DATA.schema, RECIPE, DEFAULT_THRESHOLDS
+                vitals, model.anatomy, DATA.schema, RECIPE, DEFAULT_THRESHOLDS
             ),
         ]
         return [(finding.kind, finding.unit, *finding.remedy) for finding in found]

@@ -23,8 +23,8 @@ def names(model):
 def wired(followed):
     """Real weights, by which a head opens when the candidate and a behaviour share a field."""
     model = random_model(DATA, scale=0.1, **SHAPE)
-    fields = np.array(model.architecture.dimension_fields(DATA.schema))
-    source = model.architecture.dimension_order
+    fields = np.array(model.ranker.architecture.dimension_fields(DATA.schema))
+    source = model.ranker.architecture.dimension_order
     tables, unit = model.ranker.embeddings.tables, model.ranker.units[0]
     unit.positions.zero_()
     # Four category dimensions spell the category, and three item dimensions the price band.

@@ -13,7 +13,9 @@ from tests.support.literal import Literal
 
 
 def literal(run, name="can"):
-    return Literal(run.run.model(name).weights, run.data.schema, run.architecture(name))
+    return Literal(
+        run.run.model(name).weights, run.data.schema, run.about.models[name].architecture
+    )
 
 
 def true_rank(run, batch, name="can"):

@@ -30,7 +30,7 @@ each_shape = pytest.mark.parametrize("options", SHAPES, ids=str)
 
 
 def literal(model):
-    return Literal(model.weights, DATA.schema, model.architecture)
+    return Literal(model.weights, DATA.schema, model.ranker.architecture)
 
 
 @each_shape
@@ -43,9 +43,9 @@ def test_matches_the_literal_formula_however_much_that_is_padded(options, paddin
     np.testing.assert_allclose(trace.logit, logit, atol=2e-5)
     for found, (attention, gate, mask) in zip(trace.sequences, expected, strict=True):
         np.testing.assert_allclose(found.attention, attention[mask], atol=1e-5)
-        assert (found.gate is None) == (gate is None)
-        if gate is not None:
-            np.testing.assert_allclose(found.gate, gate[mask], atol=1e-5)
+        assert bool(trace.gates) == (gate is not None)
+    for found, (_, gate, mask) in zip(trace.gates, expected, strict=False):
+        np.testing.assert_allclose(found.value, gate[mask], atol=1e-5)
 
 
 def test_gradients_match_the_literal_formula():
@@ -79,17 +79,15 @@ def test_half_precision_moves_a_score_only_by_rounding(options):
 def test_an_empty_history_yields_the_fallback_and_no_attention():
     model = random_model(DATA)
     result = model.ranker(DATA.batch(np.array([0])))
-    for unit, output, attention in zip(
-        model.ranker.units, result.outputs, result.attention, strict=True
-    ):
-        assert torch.equal(output[0], unit.fallback)
-        assert len(attention) == 0
+    for unit, read in zip(model.ranker.units, result.reads, strict=True):
+        assert torch.equal(read.output[0], unit.fallback)
+        assert len(read.attention) == 0
 
 
 @pytest.mark.parametrize(("start", "temperature"), [(0.2, 1), (0.1, 0.2), (0.7, 3)])
 def test_gates_start_where_the_recipe_says(start, temperature):
     shape = Architecture(kind="can", gate_init=start, temperature=temperature)
-    gate = LoadedRanker(Ranker(DATA.schema, shape)).trace(EVERYTHING).sequences[0].gate
+    gate = LoadedRanker(Ranker(DATA.schema, shape)).trace(EVERYTHING).gates[0].value
     assert np.abs(gate - start).max() < 0.04
 
 

@@ -41,7 +41,7 @@ def test_what_is_stored_is_what_the_stored_weights_give(shop):
     for name in shop.models:
         model = shop.run.model(name)
         np.testing.assert_allclose(score_cases(model, shop.data), shop.run.logits[name], atol=1e-5)
-        for kind in (kind for kind in STORED if kind.applies(model.architecture)):
+        for kind in (kind for kind in STORED if kind.applies(model.anatomy)):
             stored = shop.run.summary(name, kind.key(), kind.names())
             for key, array in (
                 kind.measure(model, shop.data, shop.data.cases.measured).arrays().items()
@@ -51,7 +51,7 @@ def test_what_is_stored_is_what_the_stored_weights_give(shop):
 
 def test_a_format_1_run_opens_whole():
     run = canviz.open(Path(__file__).parent / "format-1")
-    assert run.manifest.format == 1
+    assert run.about.format == 1
     for name in run.models:
         np.testing.assert_allclose(
             score_cases(run.run.model(name), run.data), run.run.logits[name], atol=1e-4
@@ -115,7 +115,7 @@ def test_a_mismatched_run_is_refused(copy, change, message):
 
 def test_a_download_opens_as_the_same_run(shop, tmp_path):
     zipfile.ZipFile(io.BytesIO(shop.run.zipped())).extractall(tmp_path)
-    assert canviz.open(tmp_path / "canviz-run").manifest == shop.manifest
+    assert canviz.open(tmp_path / "canviz-run").about == shop.about
 
 
 def test_nothing_is_overwritten_unasked(copy, tmp_path):
@@ -143,16 +143,16 @@ def test_a_full_disk_or_ctrl_c_leaves_the_earlier_run_whole(copy, shop, monkeypa
     before = contents(copy.parent)
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(seen):
-        write_run(copy, shop.manifest, [("cases.parquet", b"new")], overwrite=True)
+        write_run(copy, shop.about, [("cases.parquet", b"new")], overwrite=True)
     assert contents(copy.parent) == before
 
 
 def test_a_kill_while_writing_leaves_the_earlier_run_whole(copy):
     before = contents(copy)
     script = (
-        "import os, sys, canviz; from canviz.runs.writer import write_run\n"
+        "import os, pathlib, sys, canviz; from canviz.runs.writer import write_run\n"
         "run = canviz.open(sys.argv[1]); os.fsync = lambda _: os.kill(os.getpid(), 9)\n"
-        "write_run(run.run.folder, run.manifest, [('cases.parquet', b'new')], True)"
+        "write_run(pathlib.Path(sys.argv[1]), run.about, [('cases.parquet', b'new')], True)"
     )
     assert subprocess.run([sys.executable, "-c", script, copy], check=False).returncode == -9
     assert contents(copy) == before

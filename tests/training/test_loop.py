@@ -94,7 +94,7 @@ def test_the_rate_follows_a_cosine(splits, monkeypatch):
 def test_gate_rescue_scales_only_the_gates_gradient(splits):
     plain, rescued = gradients(splits), gradients(splits, gate_rescue=True)
     name = "sequences.0.gates.last_bias"
-    np.testing.assert_allclose(rescued[name] / plain[name], 1 + 0.5 * (1 - 0.2), atol=0.01)
+    np.testing.assert_allclose(rescued[name] / plain[name], 1 + 0.5 * (1 - 0.5), atol=0.01)
     assert torch.equal(rescued["tower.0.weight"], plain["tower.0.weight"])
 
 

@@ -1,0 +1,1 @@
+"""Other people's models behind the same interface as canviz's own."""

@@ -1,0 +1,57 @@
+"""What every way of bringing a model has in common, and a run with such models in it."""
+
+import re
+import runpy
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from canviz.errors import InputError
+from canviz.runs.manifest import MODEL_NAME
+from canviz.runs.run import Member, Run
+
+
+class Adapter(ABC):
+    @abstractmethod
+    def own_run(self) -> Run | None:
+        """Its rows as a run with no models, if it has rows."""
+
+    @abstractmethod
+    def members(self, run: Run) -> dict[str, Member]:
+        """Its models on that run's cases, checked."""
+
+
+def with_adapters(run: Run, adapters: Iterable[Adapter]) -> Run:
+    members = dict(run.members)
+    for adapter in adapters:
+        for name, member in adapter.members(run).items():
+            if not re.fullmatch(MODEL_NAME, name):
+                raise InputError(
+                    f"The model name {name!r} may hold only a to z, digits and hyphens."
+                )
+            if name in members:
+                raise InputError(f"There are two models called {name!r}. Give one another name.")
+            members[name] = member
+    return replace(run, members=members)
+
+
+def adapters_in(path: Path) -> list[Adapter]:
+    """Run a Python file that the user named, and take the adapters among its global names."""
+    if path.suffix != ".py" or not path.is_file():
+        raise InputError(f"The adapter {path} should be a .py file that exists.")
+    sys.path.insert(0, str(path.resolve().parent))  # as for any script: its neighbours import
+    try:
+        names = runpy.run_path(str(path), run_name="canviz_adapter")
+    except InputError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
+        raise InputError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+    found = {id(value): value for value in names.values() if isinstance(value, Adapter)}
+    if not found:
+        raise InputError(f"{path} makes no adapter. End it with: adapter = canviz.adapt(...)")
+    return list(found.values())

@@ -1,0 +1,138 @@
+"""What is found out about a user's module, and required of it, before anything is drawn."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from canviz.adapters.inputs import PaddedBatch
+from canviz.adapters.module import AdaptedModule, as_array
+from canviz.adapters.runner import Passed, Runner, Wiring
+from canviz.adapters.taps import Tap, sums_to_one
+from canviz.anatomy import Anatomy, GateUnit
+from canviz.arrays import Array, sigmoid
+from canviz.data.batch import Dataset
+from canviz.errors import InputError
+
+PROBE_ROWS = 37  # not a likely length of history, so the two axes cannot be mistaken
+TOLERANCE = 1e-4
+
+
+def probe_rows(data: Dataset) -> Array:
+    """From the shortest history that is not empty to the longest."""
+    length = data.cases.history_length
+    filled = np.flatnonzero(length)[np.argsort(length[length > 0], kind="stable")]
+    return np.asarray(filled[np.linspace(0, len(filled) - 1, PROBE_ROWS).astype(int)])
+
+
+def gives_probability(passed: Passed, told: str | None) -> bool:
+    output, sigmoid_gave = passed.output, passed.watch.last_sigmoid
+    within = bool(((output >= 0) & (output <= 1)).all())
+    if told == "probability" and not within:
+        raise InputError(
+            f'output="probability", but the model gives {float(output.min()):.3g} to '
+            f"{float(output.max()):.3g}."
+        )
+    if told or not within:
+        return told == "probability"
+    if sigmoid_gave is not None and torch.equal(sigmoid_gave.flatten(), output):
+        return True
+    raise InputError(
+        "The model's output lies between 0 and 1, and is not straight from a sigmoid. "
+        'Say what it is: output="probability" or output="logit".'
+    )
+
+
+def gate_units(
+    passed: Passed, names: list[str], heads: int | None
+) -> tuple[tuple[GateUnit, ...], int]:
+    """The units and their number of heads: as told, or else one for each submodule."""
+    widths: dict[int, list[int]] = {}
+    for tap in (tap for tap in passed.watch.taps if tap.is_gate):
+        gate = passed.watch.gates[tap][passed.watch.masks[tap.sequence]]
+        if len(gate) and not 0 <= gate.min() <= gate.max() <= 1:
+            raise InputError(
+                f"The submodule {tap.module!r} gives {float(gate.min()):.3g} to "
+                f"{float(gate.max()):.3g}, and gates lie between 0 and 1. If `forward` applies "
+                "the sigmoid, pass gate_logits=True."
+            )
+        widths.setdefault(tap.sequence, []).append(gate.shape[1])
+    if not widths:
+        return (), 1
+    first = next(iter(widths.values()))
+    if any(sum(own) != sum(first) for own in widths.values()):
+        raise InputError(
+            f"The histories' gates differ in number: {[sum(w) for w in widths.values()]}."
+        )
+    heads = heads or (len(first) if len(set(first)) == 1 else 1)
+    if heads < 1 or sum(first) % heads:
+        raise InputError(f"{heads} heads do not divide {sum(first)} gates.")
+    return tuple(GateUnit(names[n], ("embedding",) * sum(first), n) for n in widths), heads
+
+
+def gate_starts(passed: Passed) -> dict[Tap, int]:
+    taps = [tap for tap in passed.watch.taps if tap.is_gate]
+    starts = np.cumsum([0, *(passed.watch.gates[tap].shape[2] for tap in taps)]).tolist()
+    return dict(zip(taps, starts, strict=False))
+
+
+def with_attention(anatomy: Anatomy, passed: Passed) -> Anatomy:
+    weights = passed.watch.weights
+    by_sequence: dict[int, list[str]] = {}
+    for tap in (tap for tap in passed.watch.taps if not tap.is_gate):
+        by_sequence.setdefault(tap.sequence, []).append(tap.module)
+    maps = max(by_sequence.values(), key=len, default=[])
+    if any(len(own) not in (1, len(maps)) for own in by_sequence.values()):
+        raise InputError("Each history should have one attention net, or all the same number.")
+    return replace(
+        anatomy,
+        has_attention=bool(weights),
+        normalised=all(sums_to_one(own.nan_to_num()) for own in weights.values()),
+        attention_maps=tuple(maps) if len(maps) > 1 else (),
+    )
+
+
+def survives_empty_histories(runner: Runner, wiring: Wiring, empty: PaddedBatch) -> bool:
+    """Every Shapley value starts from one."""
+    try:
+        return all(np.isfinite(as_array(p.output)).all() for p in runner.passes(wiring, empty))
+    except InputError as error:
+        raise InputError(
+            f"With an empty history, which explanations start from: {error}"
+        ) from error
+
+
+def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
+    if not np.isfinite(logits).all():
+        raise InputError(f"The model gives NaN or infinity for row {np.isfinite(logits).argmin()}.")
+    for rows in np.split(probe_rows(data)[::9][:4], 2):
+        gap = np.abs(sigmoid(model.score(data.batch(rows))) - sigmoid(logits[rows]))
+        if gap.max() > _tolerance(model):
+            raise InputError(
+                f"Row {rows[gap.argmax()]}'s probability moves by {gap.max():.2g} with the other "
+                "rows of its batch, so no effect could be measured. In eval mode, the model must "
+                "not use batch statistics or dropout."
+            )
+
+
+def require_predictions(model: AdaptedModule, logits: Array, given: Array) -> None:
+    """The user's own predictions may be probabilities or logits."""
+    if given.shape != logits.shape:
+        raise InputError(f"There are {given.size:,} predictions, and {len(logits):,} rows.")
+    as_given = [given] if ((given >= 0) & (given <= 1)).all() else []
+    gaps = [np.nan_to_num(np.abs(p - sigmoid(logits)), nan=1) for p in (*as_given, sigmoid(given))]
+    gap = min(gaps, key=np.mean)
+    if gap.max() > _tolerance(model):
+        row = gap.argmax()
+        raise InputError(
+            "The adapter does not reproduce your predictions in "
+            f"{(gap > _tolerance(model)).sum():,} of {len(gap):,} rows. In row {row} yours is "
+            f"{given[row]:.5f}, and it gives a probability of {sigmoid(logits[row]):.5f}. Check "
+            "the checkpoint, the padding's side and length, and settings that weights do not "
+            "record, such as a softmax flag."
+        )
+
+
+def _tolerance(model: AdaptedModule) -> float:
+    half = any(weight.element_size() < 4 for weight in model.runner.module.parameters())
+    return 100 * TOLERANCE if half else TOLERANCE

@@ -1,0 +1,64 @@
+"""Which of a sample's columns describe the item, and so must follow it when it is swapped."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import pandas as pd
+
+from canviz.adapters.sample import Sample, as_text, is_list, require_column
+from canviz.ingest.headers import header_key
+
+MIN_REPEATS = 20
+AGREEMENT = 0.99
+
+
+@dataclass(frozen=True)
+class ItemColumn:
+    of_candidate: str | None
+    of_behaviours: tuple[str, ...]  # the lists that hold it for each behaviour
+
+
+def item_columns(
+    sample: Sample, told: Collection[str], skipped: Collection[str]
+) -> list[ItemColumn]:
+    """The id's columns come first."""
+    item, histories = sample.roles["item"], [history.column for history in sample.histories]
+    taken = {*sample.roles.values(), *histories, *skipped}
+    taken |= {name for history in sample.histories for name in history.length_columns}
+    ids = as_text(sample.columns[item])
+    past = [as_text(sample.behaviours(name, n)) for n, name in enumerate(histories)]
+    singles, lists = {}, {}
+    for name in (name for name in sample.columns if name not in taken):
+        values = sample.columns[name]
+        if (number := sample.beside(name)) is not None:
+            values = sample.behaviours(name, number)
+            if not is_list(values):
+                lists[name] = _by_item(past[number], as_text(values))
+        else:
+            texts = pd.Series(map(str, values.to_pylist())) if is_list(values) else as_text(values)
+            singles[name] = _by_item(ids, texts)
+    found, free = [ItemColumn(item, tuple(histories))], dict(lists)
+    for name in told:
+        require_column(sample.columns, name, "item_columns=")
+    for name, (table, follows_item) in singles.items():
+        paired = tuple(other for other in free if _are_paired(name, table, other, free[other][0]))
+        if paired or follows_item or name in told:
+            found.append(ItemColumn(name, paired))
+            free = {other: entry for other, entry in free.items() if other not in paired}
+    return found + [ItemColumn(None, (name,)) for name, (_, follows) in free.items() if follows]
+
+
+def _by_item(ids: pd.Series, values: pd.Series) -> tuple[pd.Series, bool]:
+    """Each item's first value, and whether repeats of items show that it goes with the item."""
+    values = values.fillna("")
+    table, repeat = values.groupby(ids).first(), ids.duplicated()
+    agree = table.reindex(ids[repeat]).to_numpy() == values[repeat].to_numpy()
+    return table, len(agree) >= MIN_REPEATS and agree.mean() >= AGREEMENT and table.nunique() > 1
+
+
+def _are_paired(single: str, own: pd.Series, listed: str, theirs: pd.Series) -> bool:
+    """By name, as in cate_id and hist_cate_id, or by giving the same values for the same items."""
+    if header_key(listed).endswith(header_key(single)):
+        return True
+    both = own.index.intersection(theirs.index)
+    return bool(own[both].nunique() > 2 and (own[both] == theirs[both]).mean() >= AGREEMENT)

@@ -1,0 +1,278 @@
+"""`canviz.adapt`: any PyTorch module, with its rows and how a batch is fed."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from torch import nn
+
+from canviz.adapters import checks
+from canviz.adapters.adapter import Adapter
+from canviz.adapters.feeder import (
+    Encoder,
+    Feeder,
+    Slots,
+    Vocabularies,
+    history_prefixes,
+    run_columns,
+    sample_columns,
+)
+from canviz.adapters.inputs import PaddedBatch
+from canviz.adapters.item_columns import ItemColumn, item_columns
+from canviz.adapters.module import AdaptedModule
+from canviz.adapters.runner import Feed, Runner, Wiring
+from canviz.adapters.sample import Layout, Rows, Sample, read_columns, read_sample, require_column
+from canviz.adapters.sample_run import require_same_cases, sample_run
+from canviz.adapters.submodules import Names, find_taps, likely_submodules, private_copy, unwrapped
+from canviz.anatomy import Anatomy
+from canviz.errors import InputError
+from canviz.model import score_cases
+from canviz.runs.manifest import Metrics
+from canviz.runs.run import Member, Run
+from canviz.runs.writer import parquet_bytes, write_whole
+from canviz.training.recorder import gradient_norms, probe_batch, readings
+
+_CHOICES = {
+    "output": (None, "logit", "probability"),
+    "padding": (None, "right", "left"),
+    "hiding": ("compact", "pad"),
+}
+_HIDING = {
+    "compact": "closes up the history around a hidden behaviour",
+    "pad": "puts padding in a hidden behaviour's place",
+}
+
+
+@dataclass
+class ModuleAdapter(Adapter):
+    """Describes a model. It is copied, as it is then, when a run is opened with it.
+
+    `feed(model, batch)` returns one logit or probability a row. docs/your-model.md has the options.
+    """
+
+    model: nn.Module
+    feed: Feed
+    rows: Rows | None = None
+    _: KW_ONLY
+    name: str = "my-model"
+    gates: Names = None
+    attention: Names = None
+    heads: int | None = None
+    gate_logits: bool = False
+    output: Literal["logit", "probability"] | None = None
+    predictions: Any = None
+    user: str | None = None
+    item: str | None = None
+    label: str | None = None
+    time: str | None = None
+    history: str | Sequence[str] | None = None
+    item_columns: Sequence[str] = ()
+    items: Rows | None = None
+    vocabulary: Vocabularies | None = None
+    unknown: int | None = None
+    pad: int | str = 0
+    padding: Literal["right", "left"] | None = None
+    length: int | None = None
+    newest_first: bool = False
+    hiding: Literal["compact", "pad"] = "compact"
+    training: str | PathLike[str] | None = None
+    description: str | None = None
+    attention_names: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self.model, self._records = unwrapped(self.model), list[dict[str, Any]]()
+        if not callable(self.feed):
+            raise InputError("The second argument is a function: feed(model, batch).")
+        for option, choices in _CHOICES.items():
+            if getattr(self, option) not in choices:
+                raise InputError(
+                    f"{option}= takes {' or '.join(map(repr, filter(None, choices)))}."
+                )
+
+    def __repr__(self) -> str:
+        return f"<canviz adapter {self.name!r}: open it with canviz.open(adapter)>"
+
+    def own_run(self) -> Run | None:
+        return None if self.rows is None else self._own_run
+
+    def members(self, run: Run) -> dict[str, Member]:
+        data, feeder = run.data, self._feeder(run)
+        model = self._wired(
+            Runner(private_copy(self.model).requires_grad_(False)), feeder, self.output
+        )
+        logits = score_cases(model, data)
+        checks.require_steady(model, data, logits)
+        if self.predictions is not None:
+            checks.require_predictions(model, logits, self._predictions)
+        records = self._training_table(model.anatomy)
+        member = Member(
+            anatomy=model.anatomy,
+            logits=logits,
+            metrics=Metrics.of(data.cases, logits),
+            load=lambda: model,
+            parameters=sum(weight.numel() for weight in self.model.parameters()),
+            records=records.copy,
+            known_items=feeder.known_items(),
+        )
+        return {self.name: member}
+
+    def record(
+        self,
+        step: int,
+        loss: Any = None,
+        validation_auc: Any = None,
+        validation_loss: Any = None,
+    ) -> None:
+        """Take a reading for the Training page. Call it while the gradients are still there."""
+        if self.rows is None:
+            raise InputError(
+                "record() reads gates and attention on the adapter's rows: pass rows=."
+            )
+        feeder = self._own_feeder
+        live = Runner(private_copy(self.model, list(self.model.parameters())))
+        model, batch = self._wired(live, feeder, "logit"), probe_batch(feeder.data)
+        given = {"loss": loss, "validation_auc": validation_auc, "validation_loss": validation_loss}
+        self._records.append(
+            {"step": int(step)}
+            | {
+                key: float(v.item() if hasattr(v, "item") else v)
+                for key, v in given.items()
+                if v is not None
+            }
+            | gradient_norms(self.model, lambda name: _group(name, self.model, model.wiring))
+            | readings(model.anatomy, batch, model.trace(batch))
+        )
+
+    def save_training(self, path: str | PathLike[str]) -> None:
+        """Write the readings so far, for `training=` in a later process."""
+        write_whole(Path(path), parquet_bytes(pd.DataFrame(self._records)))
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout(self.pad, self.padding, self.length, self.newest_first)
+
+    @cached_property
+    def _sample(self) -> Sample:
+        assert self.rows is not None
+        told = {role: getattr(self, role) for role in ("user", "item", "label", "time", "history")}
+        return read_sample(self.rows, told, self._layout)
+
+    @cached_property
+    def _not_inputs(self) -> list[str]:
+        return [self.predictions] if isinstance(self.predictions, str) else []
+
+    @cached_property
+    def _of_items(self) -> list[ItemColumn]:
+        return item_columns(self._sample, self.item_columns, self._not_inputs)
+
+    @cached_property
+    def _own_run(self) -> Run:
+        title = Path(self.rows).name if isinstance(self.rows, str | PathLike) else "Sample rows"
+        return sample_run(self._sample, self._of_items, self.items, title, self._not_inputs)
+
+    @cached_property
+    def _own_feeder(self) -> Feeder:
+        return self._feeder(self._own_run)
+
+    @property
+    def _predictions(self) -> Any:
+        given = self.predictions
+        if isinstance(given, str):
+            columns = self._sample.columns if self.rows is not None else {}
+            given = columns[require_column(columns, given, "predictions=")].to_pandas()
+        given = given.detach().cpu() if hasattr(given, "detach") else given
+        return pd.to_numeric(np.ravel(np.asarray(given)), errors="coerce").astype(float)
+
+    def _feeder(self, run: Run) -> Feeder:
+        data, encode = run.data, Encoder(self.vocabulary or {}, self.unknown)
+        if self.rows is None:
+            columns, left = run_columns(run, encode), self.padding == "left"
+            slots = [
+                Slots(self.length or sequence.limit, left, (f"{prefix}_length",))
+                for sequence, prefix in zip(
+                    data.schema.sequences, history_prefixes(data), strict=True
+                )
+            ]
+        else:
+            require_same_cases(self._sample, data)
+            columns = sample_columns(self._sample, self._of_items, data, encode)
+            slots = [Slots(h.slots, h.pads_left, h.length_columns) for h in self._sample.histories]
+        for name in encode.vocabularies:
+            require_column(columns, name, "vocabulary=")
+        return Feeder(data, columns, slots, self._layout, encode, self.hiding == "compact")
+
+    def _wired(self, runner: Runner, feeder: Feeder, output: str | None) -> AdaptedModule:
+        data = feeder.data
+        names, rows = [sequence.name for sequence in data.schema.sequences], checks.probe_rows(data)
+        keys = names if self.rows is None else [h.column for h in self._sample.histories]
+        probe, wiring = PaddedBatch(feeder, data.batch(rows)), Wiring(self.feed)
+        empty = PaddedBatch(feeder, data.batch(rows, np.ones((len(rows), len(names)), bool)))
+        likely = likely_submodules(
+            runner.module, lambda: next(runner.passes(wiring, probe)).watch.masks
+        )
+        if not checks.survives_empty_histories(runner, wiring, empty):
+            wiring = replace(wiring, zero_nan=True)
+            if not checks.survives_empty_histories(runner, wiring, empty):
+                raise InputError(
+                    "The model gives NaN with an empty history, which explanations start from. "
+                    "A missing value in the rows can cause that too."
+                )
+        plain = next(runner.passes(wiring, probe, follow=True))
+        wiring = replace(wiring, gives_probability=checks.gives_probability(plain, output))
+        try:
+            taps = find_taps(runner.module, self.gates, keys, True)
+            taps += find_taps(runner.module, self.attention, keys, False)
+            if both := {t.module for t in taps if t.is_gate} & {
+                t.module for t in taps if not t.is_gate
+            }:
+                raise InputError(f"{both.pop()!r} is named both as gates and as attention.")
+            wiring = replace(wiring, taps=tuple(taps), gate_logits=self.gate_logits)
+            passed = next(runner.passes(wiring, probe, follow=True))
+            units, heads = checks.gate_units(passed, names, self.heads)
+        except InputError as error:
+            offer = f" Likely: {', '.join(filter(None, likely))}." * any(likely)
+            raise InputError(f"{error}{offer}") from error
+        anatomy = Anatomy(
+            kind="adapted",
+            description=self.description or type(self.model).__name__,
+            gate_units=units,
+            heads=heads,
+            own=False,
+            quick=False,
+            hiding=_HIDING[self.hiding]
+            + ", and has its NaN for an empty one taken as zero" * wiring.zero_nan,
+            likely_gates=likely[0],
+            likely_attention=likely[1],
+        )
+        anatomy = checks.with_attention(anatomy, passed)
+        if len(self.attention_names) == len(anatomy.attention_maps):
+            anatomy = replace(anatomy, attention_maps=tuple(self.attention_names))
+        return AdaptedModule(
+            runner, replace(wiring, gate_starts=checks.gate_starts(passed)), feeder, anatomy
+        )
+
+    def _training_table(self, anatomy: Anatomy) -> pd.DataFrame:
+        table = pd.DataFrame(self._records)
+        if self.training is not None:
+            table = pd.DataFrame({n: v.to_pandas() for n, v in read_columns(self.training).items()})
+            require_column(dict(table), "step", "training=")
+        if "gate_shut" in table and anatomy.has_gates:
+            recorded, present = len(table["gate_shut"].iloc[0]), anatomy.head_gates.size
+            if recorded != present:
+                raise InputError(
+                    f"training= has readings of {recorded} gates; the model has {present}."
+                )
+        return table
+
+
+def _group(name: str, module: nn.Module, wiring: Wiring) -> str:
+    for tap in wiring.taps:
+        if name.startswith(f"{tap.module}."):
+            return "gates" if tap.is_gate else "attention"
+    owner = module.get_submodule(name.rpartition(".")[0])
+    return "embeddings" if isinstance(owner, nn.Embedding | nn.EmbeddingBag) else "tower"

@@ -1,0 +1,197 @@
+"""A model that cannot be run here, known by the scores, attention and gates that it once gave."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from canviz.adapters.adapter import Adapter
+from canviz.adapters.item_columns import item_columns
+from canviz.adapters.sample import Layout, Rows, Sample, is_list, list_lengths, listing, read_sample
+from canviz.adapters.sample_run import require_same_cases, sample_run
+from canviz.adapters.traces import attention_trace, gate_trace
+from canviz.anatomy import Anatomy, GateUnit
+from canviz.arrays import Array, group_sums, logit_of
+from canviz.data.batch import Batch
+from canviz.errors import InputError
+from canviz.model import UNCHANGED, Intervention, Model, Trace
+from canviz.runs.manifest import Metrics
+from canviz.runs.run import Member, Run
+
+_RECORDED = re.compile(r"(?:(.+?)_)?(?:(logit|score)|(attention|gates)(?:_(.+))?)")
+
+
+@dataclass(frozen=True)
+class RecordedModel(Model):
+    anatomy: Anatomy
+    logits: Array
+    stops: Array  # [cases, sequences]: where each history ends in the next two
+    attention: dict[int, tuple[Array, Array]]  # by sequence: [behaviours, 1], on padding [cases, 1]
+    gates: dict[int, Array]  # by sequence: [behaviours, width]
+
+    def trace(self, batch: Batch, edit: Intervention = UNCHANGED) -> Trace:
+        sequences, gates = [], []
+        for number, history in enumerate(batch.histories):
+            entry = self.stops[batch.rows, number][history.owner] - 1 - history.back
+            weights = on_padding = None
+            if number in self.attention:
+                weights, on_padding = (
+                    self.attention[number][0][entry],
+                    self.attention[number][1][batch.rows],
+                )
+            sequences.append(attention_trace(self.anatomy, history, weights, on_padding))
+            if number in self.gates:
+                gates.append(gate_trace(history, sequences[-1], self.gates[number][entry]))
+        return Trace(self.logits[batch.rows], tuple(sequences), tuple(gates))
+
+
+class Recording(Adapter):
+    """Rows with `NAME_logit` or `NAME_score`, and perhaps `NAME_attention` and `NAME_gates`."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        *,
+        items: Rows | None = None,
+        pad: int | str = 0,
+        newest_first: bool = False,
+        **roles: Any,
+    ) -> None:
+        if unknown := roles.keys() - {"user", "item", "label", "time", "history"}:
+            raise InputError(f"canviz.recorded has no option {unknown.pop()!r}.")
+        self._rows, self._items, self._roles = rows, items, roles
+        self._layout = Layout(pad, newest_first=newest_first)
+
+    def own_run(self) -> Run:
+        sample, recorded = (
+            self._sample,
+            [name for own in self._columns.values() for name in own.values()],
+        )
+        title = Path(self._rows).name if isinstance(self._rows, str | PathLike) else "Recorded rows"
+        return sample_run(sample, item_columns(sample, (), recorded), self._items, title, recorded)
+
+    def members(self, run: Run) -> dict[str, Member]:
+        require_same_cases(self._sample, run.data)
+        members = {}
+        for name, columns in self._columns.items():
+            model = _model(self._sample, columns, [s.name for s in run.data.schema.sequences])
+            metrics = Metrics.of(run.data.cases, model.logits)
+            members[name] = Member(model.anatomy, model.logits, metrics, _constant(model))
+        return members
+
+    @cached_property
+    def _sample(self) -> Sample:
+        return read_sample(self._rows, self._roles, self._layout, not_histories=_RECORDED)
+
+    @cached_property
+    def _columns(self) -> dict[str, dict[tuple[str, int], str]]:
+        """By model, then by what is recorded and of which history."""
+        histories, found = (
+            [h.column for h in self._sample.histories],
+            dict[str, dict[tuple[str, int], str]](),
+        )
+        for column in self._sample.columns:
+            if match := _RECORDED.fullmatch(column):
+                model, number, lists, history = match.groups()
+                if lists and history not in (
+                    [None, *histories] if len(histories) == 1 else histories
+                ):
+                    raise InputError(
+                        f"{column!r} should end in the history's name: _{' or _'.join(histories)}."
+                    )
+                name = re.sub(r"[\W_]+", "-", (model or "my-model").lower())
+                found.setdefault(name, {})[
+                    number or lists, histories.index(history) if history else 0
+                ] = column
+        if not found:
+            raise InputError(
+                "A recording needs a column NAME_score or NAME_logit. "
+                f"{listing(self._sample.columns)} To train on these rows, use `canviz train`."
+            )
+        return found
+
+
+def _constant(model: Model) -> Callable[[], Model]:
+    return lambda: model
+
+
+def _model(sample: Sample, columns: dict[tuple[str, int], str], names: list[str]) -> RecordedModel:
+    if not (column := columns.get(("logit", 0)) or columns.get(("score", 0))):
+        raise InputError(
+            f"{next(iter(columns.values()))!r} has no _score or _logit column beside it."
+        )
+    logits = _numbers(column, sample.columns[column], 0, bounded=column.endswith("score"))
+    logits = logit_of(logits) if column.endswith("score") else logits
+    attention, gates, heads = {}, {}, 1
+    totals: list[Array] = [np.ones(1)]
+    for (kind, number), column in columns.items():
+        if kind in ("logit", "score"):
+            continue
+        history, lists = sample.histories[number], sample.columns[column]
+        listed = list_lengths(lists) if is_list(lists) else np.array([-1])
+        if (wrong := listed != history.listed).any():
+            raise InputError(
+                f"{column!r} should have an entry for each of {history.column!r}, and in row "
+                f"{wrong.argmax()} it does not."
+            )
+        values = _numbers(
+            column, pc.list_flatten(lists), 0 if kind == "attention" else 2, kind == "gates"
+        )
+        if kind == "gates":
+            heads = values.shape[1] if values.ndim == 3 else 1
+            gates[number] = values.reshape(len(values), -1)[history.entries]
+        else:
+            owner, padding = np.repeat(np.arange(len(listed)), listed), np.abs(values)[:, None]
+            padding[history.entries] = 0
+            attention[number] = (
+                values[history.entries, None],
+                group_sums(padding, owner, len(listed)),
+            )
+            totals.append(np.bincount(owner, values, len(listed))[history.length > 0])
+    if len({own.shape[1] for own in gates.values()}) > 1:
+        raise InputError("The histories' gates differ in number.")
+    gates = dict(sorted(gates.items()))
+    anatomy = Anatomy(
+        kind="recorded",
+        description="Recorded",
+        has_attention=bool(attention),
+        normalised=bool(np.allclose(np.concatenate(totals), 1, atol=1e-2)),
+        gate_units=tuple(
+            GateUnit(names[n], ("embedding",) * own.shape[1], n) for n, own in gates.items()
+        ),
+        heads=heads,
+        own=False,
+        rescores=False,
+    )
+    stops = np.column_stack([history.length.cumsum() for history in sample.histories])
+    return RecordedModel(anatomy, logits, stops, attention, gates)
+
+
+def _numbers(column: str, values: pa.Array, depth: int, bounded: bool) -> Array:
+    """Lists nested up to `depth` deep, each of one length, as one array."""
+    shape = [len(values)]
+    while is_list(values):
+        lengths = pc.unique(pc.list_value_length(values)).to_pylist()
+        if len(shape) > depth or len(lengths) != 1 or not lengths[0]:
+            raise InputError(
+                f"{column!r} holds lists that are nested too deep, or of several lengths."
+            )
+        shape, values = [*shape, lengths[0]], pc.list_flatten(values)
+    numbers = pd.to_numeric(values.to_pandas(), errors="coerce").to_numpy(
+        np.float32, na_value=np.nan, copy=True
+    )
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{column!r} holds a value that is missing, infinite or not a number.")
+    if bounded and not 0 <= numbers.min() <= numbers.max() <= 1:
+        raise InputError(
+            f"{column!r} runs from {numbers.min():.3g} to {numbers.max():.3g}, not within 0 to 1."
+        )
+    return np.asarray(numbers.reshape(shape))

@@ -1,0 +1,60 @@
+"""Figures of fields that attend to one another."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import plotly.graph_objects as go
+
+from canviz.arrays import Array
+from canviz.charts.style import DIVERGING, figure, labelled, literal
+
+
+def pair_matrix(
+    values: Array,
+    fields: Sequence[str],
+    title: str,
+    signed: bool = False,
+    marked: Array | None = None,
+) -> go.Figure:
+    """A row for each attending field. The diagonal is blank: no field attends to itself."""
+    count, reach = len(fields), max(float(np.abs(values).max()), 1e-6)
+    names = [name if len(name) <= 20 else f"{name[:19]}…" for name in fields]
+    cells = go.Heatmap(
+        z=np.where(np.eye(count, dtype=bool), np.nan, values),
+        zmin=-reach if signed else 0,
+        zmax=reach,
+        colorscale=DIVERGING if signed else "Blues",
+        hovertext=[
+            [f"{literal(one)} reads {literal(other)}" for other in fields] for one in fields
+        ],
+        hovertemplate="%{hovertext}: %{z:.3f}<extra></extra>",
+        hoverongaps=False,
+        colorbar={"thickness": 10, "outlinewidth": 0},
+        xgap=1,
+        ygap=1,
+    )
+    rows, columns = np.nonzero(np.zeros((1, 1)) if marked is None else marked)
+    dots = go.Scatter(
+        x=columns,
+        y=rows,
+        mode="markers",
+        marker={"color": "#1f2430", "size": 5, "line": {"color": "white", "width": 1}},
+        hoverinfo="skip",
+    )
+    x = labelled(names, tickangle=-45, range=[-0.5, count - 0.5])
+    y = labelled(names, range=[count - 0.5, -0.5])
+    heading = {"text": title, "font": {"size": 14}, "x": 0}
+    return figure([cells, dots], 170 + 20 * max(count, 8), x, y, showlegend=False, title=heading)
+
+
+def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:
+    bars = go.Bar(
+        x=gates,
+        y=np.arange(len(fields)),
+        orientation="h",
+        marker_color=colour,
+        texttemplate="%{x:.2f}",
+        hoverinfo="skip",
+    )
+    x, y = {"title": "Mean gate", "range": [0, 1]}, labelled(list(fields), autorange="reversed")
+    return figure([bars], 170 + 20 * max(len(fields), 8), x, y)

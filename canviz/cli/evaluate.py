@@ -1,0 +1,96 @@
+"""`canviz evaluate`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from canviz.cli.arguments import Adapters, AsJson, ModelName, RunFolder
+from canviz.cli.terminal import opened, say, say_json, say_table
+
+if TYPE_CHECKING:
+    from canviz.api.comparison import Comparison
+    from canviz.api.explorer import Explorer
+
+
+def evaluate(
+    run: RunFolder = None,
+    adapter: Adapters = None,
+    model: ModelName = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model to compare it with.")
+    ] = None,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Only the metrics: no model is run.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Each model's metrics, and two models compared: by slice, and gain beside cost."""
+    explorer = opened(run, adapter)
+    compared = bool(against) or len(explorer.pair(model)) > 1
+    comparison = explorer.compare(model, against) if compared else None
+    if as_json:
+        full = {"comparison": comparison.to_dict()} if comparison and not brief else {}
+        say_json(explorer.evaluate() | full)
+        for warning in explorer.about.source.warnings:
+            say(f"Warning: {warning}", error=True)
+        return
+    print_metrics(explorer, model, against)
+    if comparison and not brief:
+        _print_comparison(comparison)
+
+
+def print_metrics(
+    explorer: "Explorer", model: str | None = None, against: str | None = None
+) -> None:
+    result = explorer.evaluate()
+    for warning in result["warnings"]:
+        say(f"Warning: {warning}")
+    entries = result["models"] | {"repeat-count rule": result["repeat_count_rule"]}
+    rows = [
+        [
+            name,
+            *("" if m.get(key) is None else f"{m[key]:.4f}" for key in ("auc", "gauc", "log_loss")),
+        ]
+        for name, m in entries.items()
+        if m
+    ]
+    say_table(["Model", "AUC", "GAUC", "Log loss"], rows)
+    say(explorer.coverage())
+    if len(explorer.models) > 1:
+        comparison = explorer.compare(model, against)
+        say(f"\n{comparison.verdict()}\n{comparison.seed_note()}")
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    from canviz.report.wording import fixed, with_interval
+
+    models, gaps = list(comparison.models), comparison.difference
+    rows = [
+        [name, with_interval(gap)]
+        for name, gap in (("AUC", gaps.auc), ("GAUC", gaps.gauc), ("Log loss", gaps.log_loss))
+    ]
+    say_table(["", " minus ".join(models)], rows)
+
+    say(f"\n{comparison.slice_verdict()}")
+    table = comparison.slices()
+    shown = table[~table.index.str.startswith("Field ") | table["better"].isin(models)]
+    rows = [
+        [
+            name,
+            f"{row['users']:,}",
+            *(fixed(row[key], 4) for key in ("difference", "low", "high")),
+            row["better"],
+        ]
+        for name, row in shown.iterrows()
+    ]
+    say_table(["Slice", "Users", "AUC difference", "From", "To", "Better"], rows)
+
+    say(f"\n{comparison.cost_verdict()}")
+    rows = [
+        [name, *(fixed(row[model], 0 if name == "parameters" else 1) for model in models)]
+        for name, row in comparison.costs().iterrows()
+    ]
+    rows += comparison.recipe_differences().fillna("n/a").reset_index().to_numpy().tolist()
+    say_table(["Cost and recipe", *models], rows)
+    for line in comparison.advice():
+        say(line)

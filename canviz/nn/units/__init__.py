@@ -1,0 +1,1 @@
+"""The units that read one behaviour sequence, a file each."""

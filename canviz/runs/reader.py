@@ -1,0 +1,147 @@
+"""Open a run folder, and check that it is whole."""
+
+import hashlib
+import io
+import json
+import zipfile
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from canviz.arrays import Array
+from canviz.data.batch import Dataset
+from canviz.errors import InputError, first_problem
+from canviz.model import Model, score_cases
+from canviz.runs.layout import TABLES, from_tables, summary_file, weights_file
+from canviz.runs.manifest import FORMAT, MANIFEST, Manifest
+from canviz.runs.run import Member, Run
+
+REFERENCE_CASES = 16
+REFERENCE_TOLERANCE = 1e-3
+
+
+def read_run(path: Path, allow_nan_weights: bool = False) -> Run:
+    """`allow_nan_weights` opens a run whose weights have turned to NaN, to report on them."""
+    folder = _Folder(path, allow_nan_weights)
+    try:
+        data = from_tables(folder.manifest.features, {n: folder.table(n) for n in TABLES})
+        scores = folder.table("scores")
+        members = {
+            n: _member(folder, n, data, scores[n].to_numpy()) for n in folder.manifest.models
+        }
+    except (KeyError, ValueError) as error:
+        raise folder.error(MANIFEST, f"does not match the run's tables ({error})") from error
+    return Run(folder.manifest, data, members, cache(partial(folder.table, "users")), folder.zipped)
+
+
+class _Folder:
+    def __init__(self, path: Path, allow_nan_weights: bool) -> None:
+        self.path, self.manifest = path, read_manifest(path)
+        needed = [f"{name}.parquet" for name in (*TABLES, "scores", "training", "users")]
+        weights = {weights_file(name): name for name in self.manifest.models}
+        # Held in memory, so that a run keeps working if its folder is replaced while it is open.
+        self._files = {
+            name: self._read(name)
+            for name in dict.fromkeys([*needed, *weights, *self.manifest.files])
+        }
+        for name, content in self._files.items():
+            if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name) and not (
+                allow_nan_weights and name in weights and self.nan_tensors(weights[name])
+            ):
+                raise self.error(name, "is truncated, changed, or from another run")
+
+    def table(self, name: str) -> pd.DataFrame:
+        return pd.read_parquet(io.BytesIO(self._files[f"{name}.parquet"]))
+
+    def tensors(self, name: str) -> dict[str, Array]:
+        try:
+            return safetensors.numpy.load(self._files[name]) if name in self._files else {}
+        except SafetensorError as error:
+            raise self.error(name, "is truncated, or not a safetensors file") from error
+
+    def nan_tensors(self, model: str) -> list[str]:
+        weights = self.tensors(weights_file(model))
+        return sorted(name for name, array in weights.items() if not np.isfinite(array).all())
+
+    def records(self, model: str) -> pd.DataFrame:
+        records = self.table("training")
+        return records[records["model"] == model].drop(columns="model")
+
+    def zipped(self) -> bytes:
+        """The run's own files, whatever else lies in its folder."""
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.writestr(f"canviz-run/{MANIFEST}", self.manifest.model_dump_json(indent=1))
+            for name, stored in self._files.items():
+                archive.writestr(f"canviz-run/{name}", stored)
+        return content.getvalue()
+
+    def error(self, name: str, problem: str) -> InputError:
+        return InputError(f"{self.path / name} {problem}.")
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self.path / name).read_bytes()
+        except OSError as error:
+            raise self.error(name, f"cannot be read: {error.strerror}") from error
+
+
+def _member(folder: _Folder, name: str, data: Dataset, logits: Array) -> Member:
+    entry = folder.manifest.models[name]
+    return Member(
+        anatomy=entry.architecture.anatomy(data.schema),
+        logits=logits,
+        metrics=entry.metrics,
+        load=partial(_load_model, folder, name, data, logits),
+        parameters=entry.parameters,
+        recipe={"seed": folder.manifest.seed}
+        | {k: v for k, v in entry.recipe.items() if k != "seed" or v is not None},
+        training_seconds=entry.training_seconds,
+        best_step=entry.best_step,
+        validation_auc=entry.validation_auc,
+        records=cache(partial(folder.records, name)),
+        stored=lambda key: folder.tensors(summary_file(name, key)),
+        nan_tensors=cache(partial(folder.nan_tensors, name)),
+    )
+
+
+def _load_model(folder: _Folder, name: str, data: Dataset, logits: Array) -> Model:
+    from canviz.nn.loaded import LoadedRanker
+
+    file, architecture = weights_file(name), folder.manifest.models[name].architecture
+    try:
+        model = LoadedRanker.from_weights(data.schema, architecture, folder.tensors(file))
+    except ValueError as error:
+        raise folder.error(file, f"does not fit {MANIFEST}: {error}") from error
+    rows = np.unique(np.linspace(0, len(data.cases) - 1, REFERENCE_CASES).astype(int))
+    found = score_cases(model, data, rows)
+    if not np.allclose(found, logits[rows], rtol=REFERENCE_TOLERANCE, atol=REFERENCE_TOLERANCE):
+        raise folder.error(file, f"does not give the run's stored scores, as {MANIFEST} sets it up")
+    return model
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not folder.is_dir():
+        advice = " Unzip it first." if folder.suffix == ".zip" else ""
+        raise InputError(f"{folder} is not a run: there is no such folder.{advice}")
+    try:
+        raw = json.loads(path.read_bytes())
+        version = raw.get("format") if isinstance(raw, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise InputError(
+                f"{path} is in run format {version}, and this canviz reads up to format {FORMAT}. "
+                "Upgrade canviz to open it."
+            )
+        return Manifest.model_validate(raw)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValidationError as error:
+        raise InputError(f"{path} is not a valid manifest: {first_problem(error)}.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is truncated, or not JSON.") from error

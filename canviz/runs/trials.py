@@ -1,0 +1,78 @@
+"""A sweep's folder: its plan, and a file for each trial that has finished."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import safetensors.numpy
+from pydantic import StringConstraints, ValidationError
+from safetensors import SafetensorError
+
+from canviz.arrays import Array
+from canviz.data.schema import Frozen
+from canviz.errors import InputError, first_problem
+from canviz.runs.manifest import ModelName
+from canviz.runs.writer import write_whole
+
+PLAN = "sweep.json"
+
+
+class Trial(Frozen):
+    """One model, with one option at one value, under one seed."""
+
+    key: Annotated[str, StringConstraints(pattern="^[0-9a-f]+$")]  # a digest of all that shapes it
+    model: ModelName
+    option: str
+    value: Any
+    is_base: bool  # the value is the recipe's own
+    seed: int
+
+
+class Plan(Frozen):
+    title: str
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    validation_auc: Array
+    label: Array  # [test cases]
+    user: Array
+    logit: Array
+
+
+def write_plan(folder: Path, plan: Plan) -> None:
+    if folder.is_file() or (any(folder.glob("*")) and not (folder / PLAN).exists()):
+        raise InputError(f"{folder} already exists, and is not a sweep. Choose another --out.")
+    try:
+        (folder / "trials").mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+    write_whole(folder / PLAN, plan.model_dump_json(indent=1).encode())
+
+
+def read_plan(folder: Path) -> Plan:
+    try:
+        return Plan.model_validate_json((folder / PLAN).read_bytes())
+    except OSError as error:
+        raise InputError(f"{folder / PLAN} cannot be read: {error.strerror}.") from error
+    except ValidationError as error:
+        raise InputError(
+            f"{folder / PLAN} is not a sweep's plan: {first_problem(error)}."
+        ) from error
+
+
+def write_outcome(folder: Path, key: str, outcome: Outcome) -> None:
+    write_whole(_file(folder, key), safetensors.numpy.save(vars(outcome)))
+
+
+def read_outcome(folder: Path, key: str) -> Outcome | None:
+    """None if the trial has yet to be run, or its file is damaged and it must be run again."""
+    try:
+        return Outcome(**safetensors.numpy.load(_file(folder, key).read_bytes()))
+    except (OSError, SafetensorError, TypeError):
+        return None
+
+
+def _file(folder: Path, key: str) -> Path:
+    return folder / "trials" / f"{key}.safetensors"

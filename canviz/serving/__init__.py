@@ -1,0 +1,1 @@
+"""What serving does to a model. This measures shortcuts; it serves nothing."""

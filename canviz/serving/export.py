@@ -1,0 +1,133 @@
+"""A ranker as one ONNX file, checked against torch, and the description of how to call it."""
+
+import hashlib
+import logging
+import math
+import warnings
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+
+from canviz.arrays import Array
+from canviz.data.batch import Batch, Dataset
+from canviz.data.schema import PADDING, RESERVED_CODES, TAG_SEPARATOR, UNKNOWN
+from canviz.data.splits import sample
+from canviz.errors import InputError
+from canviz.nn.loaded import LoadedRanker
+from canviz.serving.padded import AGE, Input, PaddedRanker, model_inputs, padded_arrays
+
+TOLERANCE = 1e-4
+CHECKED_CASES = 512
+PRODUCER = "canviz"
+
+
+@dataclass(frozen=True)
+class Exported:
+    content: bytes
+    inputs: list[Input]
+    session: Any  # of onnxruntime
+
+    def run(self, arrays: dict[str, Array]) -> Array:
+        return np.asarray(self.session.run(["logit"], arrays)[0])
+
+
+def export(
+    model: LoadedRanker, data: Dataset, negatives_kept: float = 1.0, one_user: bool = False
+) -> Exported:
+    if not all(find_spec(package) for package in ("onnx", "onnxscript", "onnxruntime")):
+        raise InputError('ONNX is an optional extra. In the canviz folder: pip install ".[onnx]"')
+    import onnxruntime
+
+    inputs = model_inputs(model.ranker, data.schema)
+    module = PaddedRanker(model.ranker, inputs, math.log(negatives_kept), one_user).eval()
+    # No axis of the example may be 1, or it would be fixed at that.
+    example = padded_arrays(inputs, data.batch(np.arange(3) % len(data.cases)))
+    tensors, shapes = [], []
+    for own in inputs:
+        shared = one_user and own.sequence is not None
+        tensors.append(torch.from_numpy(example[own.name][: 1 if shared else None]))
+        shapes.append({n: a for n, a in enumerate(own.axes) if isinstance(a, str) and n >= shared})
+    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(noisy).setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            module,
+            tuple(tensors),
+            input_names=module.names,
+            output_names=["logit", "score"],
+            dynamic_shapes=(tuple(shapes),),
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    proto.producer_name = PRODUCER
+    for node in proto.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    content = proto.SerializeToString()
+    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    return Exported(content, inputs, session)
+
+
+def largest_error(exported: Exported, model: LoadedRanker, data: Dataset) -> tuple[float, int]:
+    """In the logit, and over how many cases: as they are, with histories emptied, and alone."""
+    rows = sample(np.arange(len(data.cases)), CHECKED_CASES, seed=0)
+    random, sequences = np.random.default_rng(0), len(data.schema.sequences)
+    batches: list[Batch] = [batch for _, batch in data.batches(rows)]
+    for few, share in ((rows[:32], 0.5), (rows[:8], 1), (rows[:1], 1), (rows[:1], 0)):
+        delay = random.choice([0.0, 60, 86_400], len(few))
+        batches.append(data.batch(few, random.random((len(few), sequences)) < share, delay))
+    errors = [
+        np.abs(exported.run(padded_arrays(exported.inputs, b)) - model.score(b)) for b in batches
+    ]
+    return float(np.nan_to_num(np.concatenate(errors), nan=np.inf).max()), sum(map(len, batches))
+
+
+def description(exported: Exported, data: Dataset) -> dict[str, Any]:
+    schema = data.schema
+    return {
+        "onnx_sha256": hashlib.sha256(exported.content).hexdigest(),
+        "inputs": [
+            {"name": own.name, "dtype": own.dtype, "shape": own.axes} | _meaning(own, data)
+            for own in exported.inputs
+        ],
+        "outputs": {
+            "logit": "[batch]",
+            "score": "[batch]: its sigmoid, corrected for any down-sampling of negatives",
+        },
+        "codes": {
+            "padding": PADDING,
+            "unknown": UNKNOWN,
+            "first_value": RESERVED_CODES,
+            "rule": "A value's code is its index in the vocabulary, plus first_value.",
+        },
+        "histories": {
+            "limits": {sequence.name: sequence.limit for sequence in schema.sequences},
+            "rule": "The newest behaviours up to the limit, in any order. Pad every history input "
+            "with 0, to a length of at least 1.",
+            "leave_out_the_candidate": schema.drop_repeats,
+        },
+        "vocabulary": {name: known.tolist() for name, known in data.vocabulary.values.items()},
+    }
+
+
+def _meaning(own: Input, data: Dataset) -> dict[str, Any]:
+    where = {} if own.sequence is None else {"history": data.schema.sequences[own.sequence].name}
+    if own.name == AGE:
+        return {"holds": "Seconds by which the histories are out of date"}
+    if own.field is None:
+        return where | {
+            "holds": "Timestamps back from the newest, which is 0. Equal times share one."
+        }
+    holds = {
+        "category": "The value's code",
+        "tags": f"The codes of the tags that {TAG_SEPARATOR} separates, then 0s",
+        "number": "(sign(x) log(1 + |x|) - mean) / scale, clipped to 6 either way; 0 if missing",
+    }[own.field.kind]
+    scaling = {"mean": own.field.mean, "scale": own.field.scale} if own.dtype == "float32" else {}
+    return where | {"field": own.field.name, "holds": holds} | scaling

@@ -1,0 +1,105 @@
+"""A ranker on padded tensors of codes: the form that is exported."""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from canviz.arrays import Array
+from canviz.data.batch import Batch, History
+from canviz.data.schema import MAX_TAGS, PADDING, Field, Schema
+from canviz.nn.gating import age_bucket
+from canviz.nn.ranker import Context, Ranker
+from canviz.nn.units.base import SeparableUnit
+
+AGE = "age"
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    field: Field | None = None  # None for positions and the age
+    sequence: int | None = None
+
+    @property
+    def axes(self) -> list[str | int]:
+        length = [] if self.sequence is None else [f"length{self.sequence}"]
+        return ["batch", *length, *([MAX_TAGS] if self.field and self.field.kind == "tags" else [])]
+
+    @property
+    def dtype(self) -> str:
+        number = self.name == AGE or (self.field and self.field.kind == "number")
+        return "float32" if number else "int64"
+
+
+def model_inputs(ranker: Ranker, schema: Schema) -> list[Input]:
+    embeddings, architecture = ranker.embeddings, ranker.architecture
+    read = {*embeddings.item_layout, *embeddings.co_action_fields}
+    inputs = [Input(f"field/{field.name}", field) for field in schema.fields]
+    for number, unit in enumerate(ranker.units):
+        inputs += [
+            Input(f"history{number}/{f.name}", f, number) for f in schema.fields if f.name in read
+        ]
+        if getattr(unit, "positions", None) is not None:
+            inputs.append(Input(f"position{number}", None, number))
+    return inputs + [Input(AGE)] * architecture.feature_age
+
+
+def padded_arrays(inputs: list[Input], batch: Batch) -> dict[str, Array]:
+    arrays = {}
+    for own in inputs:
+        history = None if own.sequence is None else batch.histories[own.sequence]
+        if own.field is None:
+            values = np.zeros(len(batch)) + batch.age if history is None else history.position
+        elif own.field.side == "item":
+            values = batch.items[own.field.name][
+                batch.candidate if history is None else history.item
+            ]
+        else:
+            values = batch.fields[own.field.name]
+        values = values if history is None else _padded(values, history, len(batch))
+        arrays[own.name] = np.ascontiguousarray(values, own.dtype)
+    return arrays
+
+
+def _padded(values: Array, history: History, cases: int) -> Array:
+    slot = np.arange(len(history)) - np.searchsorted(history.owner, history.owner)
+    cells = np.full((cases, slot.max(initial=1) + 1, *values.shape[1:]), PADDING, values.dtype)
+    cells[history.owner, slot] = values
+    return cells
+
+
+class PaddedRanker(nn.Module):
+    """With `one_user`, the histories have one row, and are read once for all the candidates."""
+
+    def __init__(self, ranker: Ranker, inputs: list[Input], shift: float, one_user: bool) -> None:
+        super().__init__()
+        self.ranker, self.names = ranker, [own.name for own in inputs]
+        self.shift, self.one_user = shift, one_user
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        ranker, given = self.ranker, dict(zip(self.names, tensors, strict=True))
+        embeddings, rows = ranker.embeddings, tensors[0].shape[0]
+        candidate = embeddings.item_vectors(lambda name: given[f"field/{name}"])
+        static = embeddings.static_vectors(lambda name: given[f"field/{name}"], rows)
+        age = age_bucket(given[AGE]) if AGE in given else torch.zeros(1, dtype=torch.long)
+        histories = [self._history(number, given) for number in range(len(ranker.units))]
+        outputs = []
+        for number, reader in enumerate(cast(list[SeparableUnit], ranker.readers)):
+            behaviour, keep = histories[number % len(histories)]
+            if self.one_user:
+                reading = reader.against(behaviour[0], age[:1])(candidate)
+            else:
+                reading = reader.read_across(candidate, behaviour, age)
+            outputs.append(reader.pool_subsets(reading, keep[:, None])[:, 0])
+        logit = ranker.decide(Context(static, candidate, age), outputs)
+        return logit, (logit + self.shift).sigmoid()
+
+    def _history(self, number: int, given: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        embeddings = self.ranker.embeddings
+        items = embeddings.item_vectors(lambda name: given[f"history{number}/{name}"], False)
+        if (position := given.get(f"position{number}")) is not None:
+            items = self.ranker.units[number].place(items, position)
+        return items, given[f"history{number}/item"] != PADDING

@@ -1,0 +1,116 @@
+"""Every page either works for every model, or says in a line why it does not apply."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import canviz
+from canviz.locations import APP_FOLDER
+from canviz.ui import background, library
+from tests.conftest import FAMILY_RECIPE
+from tests.support.own_model import OwnCan, feed, own_rows, recording
+
+VIEWS = {
+    "overview": [""],
+    "cases": [""],
+    "case": [
+        "",
+        "view=business",
+        "tab=shares",
+        "tab=what-if&hide=0",
+        "tab=top",
+        "tab=fields",
+        "case=1&strip=mattered",
+    ],
+    "gates": ["gate=1", "tab=gradients", "tab=cost", "tab=trial&temperature=2"],
+    "heads": [""],
+    "attention": ["", "tab=trust"],
+    "fields": ["", "tab=case", "tab=learned", "tab=shift"],
+    "training": [""],
+    "compare": ["", "tab=slices", "tab=worth"],
+    "launch": [""],
+}
+LACKING = {
+    "gates": "^(din|pool|can-micro|dien|dsin|x?deepfm|bare|scores)$",
+    "heads": "^(din|pool|can-micro|can-fields|dien|dsin|x?deepfm|bare|scores)$",
+    "fields": "^(?!can-fields)",
+}
+
+
+@pytest.fixture(scope="module")
+def brought():
+    rows = own_rows()
+    recorded = recording(OwnCan(seed=2), rows).assign(scores_logit=rows["age"] - 0.5)
+    named = canviz.adapt(
+        OwnCan("no mask"), feed, rows, name="named", gates="gates", attention="score"
+    )
+    return canviz.open(
+        [named, canviz.adapt(OwnCan(), feed, rows, name="bare"), canviz.recorded(recorded)]
+    )
+
+
+def drawn(explorer, page, query):
+    """The page's own HTML. The sidebar, which only lists the models, is left out."""
+    library.set_default(explorer)
+    script = f"import runpy; runpy.run_path({str(APP_FOLDER / 'pages' / f'{page}.py')!r})"
+    app, own_main = AppTest.from_string(script, default_timeout=120), sys.modules["__main__"]
+    app.query_params.update(part.split("=") for part in query.split("&") if part)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(background, "later", lambda *_: None)
+        patch.setattr(
+            "canviz.ui.widgets._LINKED",
+            lambda data, **_: sys.modules["streamlit"].html(data["html"]),
+        )
+        app.run()
+    sys.modules["__main__"] = own_main
+    assert not app.exception, (page, query, app.exception[0].message, app.exception[0].stack_trace)
+    return " ".join(element.proto.body for element in app.get("html"))
+
+
+def check_every_view(explorer, model):
+    for page, queries in VIEWS.items():
+        lacks = page in LACKING and re.search(LACKING[page], model)
+        for query in queries[: 1 if lacks else None]:
+            answer = re.search(
+                r'cv-answer">(.*?)</p>', drawn(explorer, page, f"model={model}&{query}"), re.S
+            )
+            assert answer and "nan" not in answer[1].lower().split(), (page, query)
+            if page in LACKING:
+                assert bool(
+                    re.search(r"(has|with) no (gates|heads|attention between)", answer[1])
+                ) == bool(lacks)
+
+
+@pytest.mark.parametrize(
+    "model", re.findall(r"^([a-z-]+) = ", FAMILY_RECIPE.split("[models]")[1], re.M)
+)
+def test_our_models(family, model):
+    check_every_view(family, model)
+
+
+@pytest.mark.parametrize("model", ["named", "bare", "prod", "scores"])
+def test_a_users_models(brought, model):
+    check_every_view(brought, model)
+
+
+def test_a_recording_alone(tmp_path):
+    recording(OwnCan(), own_rows()).to_parquet(tmp_path / "r.parquet")
+    check_every_view(canviz.open(Path(tmp_path / "r.parquet")), "prod")
+
+
+@pytest.mark.parametrize(
+    ("page", "query", "words"),
+    [
+        ("case", "model=can-micro&tab=co-action", "what each behaviour adds, by order"),
+        ("case", "model=can-two&tab=targets", "it predicts"),
+        ("gates", "model=can-two&tab=targets", "The second target"),
+        ("launch", "model=dien&check=export", "DIEN cannot be exported"),
+        ("launch", "tab=ab", "each arm needs"),
+        ("launch", "tab=ab&step=split", "in the treatment"),
+    ],
+)
+def test_a_models_own_sections(family, page, query, words):
+    assert words in drawn(family, page, query)
