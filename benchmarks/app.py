@@ -71,6 +71,37 @@ def click_times(page: Page, button: str, watched: list[str], pause: int) -> dict
     return {"median_ms": round(statistics.median(taken)), "slowest_ms": round(max(taken))}
 
 
+def bare_page(browser: Browser) -> dict[str, object]:
+    """With canviz's own settings, from the repository's .streamlit folder."""
+    script = str(FOLDER / "peers" / "bare.py")
+    port, found = free_port(), {}
+    command = [
+        sys.executable,
+        "-m",
+        "streamlit",
+        "run",
+        script,
+        "--server.headless=true",
+        f"--server.port={port}",
+    ]
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=FOLDER.parent) as process,
+        browser.new_page() as page,
+    ):
+        try:
+            wait_for_port(port, process)
+            for name, query, watched in (
+                ("text", "", ".cv-answer"),
+                ("three_charts", "?charts", ".st-key-2 .gtitle"),
+            ):
+                page.goto(f"http://127.0.0.1:{port}/{query}")
+                page.locator(watched).wait_for()
+                found[name] = click_times(page, "Next", [watched], 300)
+        finally:
+            process.terminate()
+    return found
+
+
 def main() -> None:
     ours = [sys.executable, "-m", "canviz", "serve", "--no-browser", "--port"]
     commands = {"canviz": ours} | {
@@ -106,6 +137,7 @@ def main() -> None:
                 "div[id^=contributions-table-] table",
             ]
             result["explainerdashboard_next_row"] = click_times(page, "Random", watched, READING_MS)
+        result["bare_streamlit_page"] = bare_page(browser)
     record("app", result)
 
 

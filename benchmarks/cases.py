@@ -7,51 +7,43 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.common import record
+from benchmarks.common import peer, record
+from benchmarks.generated import log_table
 from canviz.data.options import DataOptions
 from canviz.ingest.load import load
 from canviz.ingest.options import Inputs, ReadOptions
 
 RUNS = (
     (1_000_000, "default"),
-    (3_000_000, "default"),
     (10_000_000, "default"),
     (10_000_000, "every-event"),
-    (10_000_000, "a-tenth-of-users"),
 )
 
 
-def write_log(path: Path, events: int) -> None:
-    """Unsorted, with 100 events a user and a long tail of items."""
-    random = np.random.default_rng(0)
-    item = (random.random(events) ** 3 * events / 20).astype(int)
-    columns = {
-        "user_id": random.integers(events // 100, size=events),
-        "item_id": item,
-        "category_id": item % 5_000,
-        "behaviour": pa.array(["pv", "cart", "buy"]).take(
-            random.choice(3, events, p=[0.85, 0.1, 0.05])
-        ),
-        "timestamp": 1_700_000_000 + random.integers(90 * 86_400, size=events),
-    }
-    pyarrow.csv.write_csv(pa.table(columns), path, pyarrow.csv.WriteOptions(quoting_style="none"))
+def write_log(path: Path, events: int, *types: tuple[str, ...]) -> None:
+    table = log_table(events, events // 100, events // 20, *types)
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
 def measure(path: Path, mode: str) -> None:
     limits = ("max_train_cases", "max_validation_cases", "max_test_cases")
     options = DataOptions(**dict.fromkeys(limits, 10**9) if mode == "every-event" else {})
-    read = ReadOptions(sample_users=0.1 if mode == "a-tenth-of-users" else 1)
     began = time.perf_counter()
-    splits = load(Inputs(data=path), read, options, seed=0).splits
-    seconds = round(time.perf_counter() - began, 1)
+    splits = load(Inputs(data=path), ReadOptions(), options, seed=0).splits
+    seconds = round(time.perf_counter() - began, 2)
     cases = sum(len(part.cases) for part in (splits.train, splits.validation, splits.test))
     # Linux's own high-water mark: getrusage would count the parent's memory too.
     peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1_024
     print(json.dumps({"cases": cases, "seconds": seconds, "peak_mb": peak}))
+
+
+def apart(path: Path, mode: str) -> dict[str, float]:
+    """In a process of its own, whose peak memory is this work's."""
+    return json.loads(
+        subprocess.check_output([sys.executable, "-m", "benchmarks.cases", path, mode])
+    )
 
 
 def main() -> None:
@@ -61,10 +53,14 @@ def main() -> None:
             path = Path(folder) / f"{events}.csv"
             if not path.exists():
                 write_log(path, events)
-            printed = subprocess.check_output(
-                [sys.executable, "-m", "benchmarks.cases", path, mode]
+            results.append({"events": events, "mode": mode} | apart(path, mode))
+        for events in (20_000, 200_000):
+            write_log(path := Path(folder) / "peer.csv", events, ("pv",))
+            ours, theirs = apart(path, "every-event"), peer("speed.py", "cases", path)
+            ratio = round(theirs["seconds"] / ours["seconds"], 1)
+            results.append(
+                {"events": events, "canviz": ours, "torch-rechub": theirs, "ratio": ratio}
             )
-            results.append({"events": events, "mode": mode} | json.loads(printed))
     record("cases", results)
 
 

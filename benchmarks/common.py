@@ -4,9 +4,11 @@ import json
 import os
 import platform
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 FOLDER = Path(__file__).parent
 RESULTS = FOLDER / "results.json"
@@ -22,6 +24,12 @@ def milliseconds(work: Callable[[], object], repeats: int) -> float:
         work()
         taken.append(time.perf_counter() - began)
     return round(1_000 * statistics.median(taken), 2)
+
+
+def peer(script: str, *arguments: object) -> Any:
+    """Run one of peers/ in their environment, and read the JSON on its last line."""
+    command = [PEER_PYTHON, str(FOLDER / "peers" / script), *map(str, arguments)]
+    return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()[-1])
 
 
 def record(name: str, result: object) -> None:

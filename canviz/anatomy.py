@@ -7,6 +7,8 @@ import numpy as np
 
 from canviz.arrays import Array
 
+UNLABELLED = "embedding"  # the field of every gate, where a user has not said
+
 Need = Literal[
     "attention", "gates", "heads", "fields", "rescoring", "layers", "second target", "co-action"
 ]

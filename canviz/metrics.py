@@ -43,7 +43,7 @@ def calibration(label: Array, logit: Array, negatives_kept: float = 1.0) -> pd.D
     """Mean prediction against observed rate in up to ten bins of equal size."""
     predicted = sigmoid(corrected(logit, negatives_kept))
     weight = np.where(label == 1, 1.0, 1 / negatives_kept)
-    bins = np.array_split(np.argsort(logit, kind="stable"), np.clip(len(label) // 20, 1, 10))
+    bins = np.array_split(np.argsort(logit), np.clip(len(label) // 20, 1, 10))
     return pd.DataFrame(
         {
             "predicted": np.average(predicted[rows], weights=weight[rows]),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support.app import chromium, serving, settle
+from tests.support.app import WAIT, chromium, serving, settle
 
 PICTURES = {
     "case": ("case?case=19952", 800),
@@ -11,6 +11,9 @@ PICTURES = {
     "gate-cost": ("gates?model=can-saturated&tab=cost", 760),
     "training": ("training?model=can-saturated&against=can", 800),
     "heads": ("heads", 640),
+    "compare": ("compare?tab=slices", 640),
+    "fields": ("fields?model=can-fields", 760),
+    "launch": ("launch?check=cache", 860),
 }
 
 with serving() as (address, _), chromium() as browser:
@@ -18,5 +21,8 @@ with serving() as (address, _), chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": height})
         page.goto(f"{address}/{path}")
         settle(page)
+        if name == "launch":
+            page.get_by_role("button", name="Run this check").click()
+            page.locator(".js-plotly-plot").wait_for(timeout=WAIT)
         page.wait_for_timeout(2_000)
         page.screenshot(path=Path(__file__).parent / "pictures" / f"{name}.png")

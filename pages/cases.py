@@ -8,7 +8,7 @@ from canviz.analysis.selection import PRESETS
 from canviz.report.wording import count, model_label, quoted
 from canviz.ui import url, viewer, widgets
 
-MOST_ROWS = 50_000
+MOST_ROWS = 10_000
 
 explorer, models = viewer.explorer(), viewer.models()
 wording, one, other = explorer.wording, model_label(models[0]), model_label(models[-1])
@@ -31,13 +31,17 @@ with st.container(horizontal=True):
     search = widgets.text_box("Search", "search", "A user's id, or an item's id, name or category")
     where = viewer.where()
 
-table = explorer.cases(preset, search, where, *models)
+rows = explorer.matching(preset, search, where, *models)
 with opening:
     matching = f" matching {quoted(search)}" if search else ""
-    hint = "Click a row to open it." if len(table) else "Try another preset or search."
-    widgets.answer(f"{count(len(table), 'case')}{matching}, {meanings[preset]}.", hint)
+    hint = "Click a row to open it." if len(rows) else "Try another preset or search."
+    widgets.answer(f"{count(len(rows), 'case')}{matching}, {meanings[preset]}.", hint)
 
-shown = table.head(MOST_ROWS).reset_index().assign(label=lambda t: t["label"].map(wording.outcome))
+shown = (
+    explorer.case_table(rows[:MOST_ROWS])
+    .reset_index()
+    .assign(label=lambda t: t["label"].map(wording.outcome))
+)
 scores = {
     f"{model}_score": st.column_config.ProgressColumn(
         f"{model_label(model)} {wording.score}".replace("score", "").strip(),
@@ -78,7 +82,7 @@ st.dataframe(
     on_select=open_row,
     selection_mode="single-cell",
 )
-if len(table) > MOST_ROWS:
+if len(rows) > MOST_ROWS:
     widgets.caption(
         f"The table holds the first {MOST_ROWS:,}. Search, or choose a slice, for the rest."
     )

@@ -1,5 +1,6 @@
 """What is found out about a user's module, and required of it, before anything is drawn."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.module import AdaptedModule, as_array
 from canviz.adapters.runner import Passed, Runner, Wiring
 from canviz.adapters.taps import Tap, sums_to_one
-from canviz.anatomy import Anatomy, GateUnit
+from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
 from canviz.arrays import Array, sigmoid
 from canviz.data.batch import Dataset
 from canviz.errors import InputError
@@ -44,7 +45,7 @@ def gives_probability(passed: Passed, told: str | None) -> bool:
 
 
 def gate_units(
-    passed: Passed, names: list[str], heads: int | None
+    passed: Passed, names: list[str], heads: int | None, layout: Mapping[str, int] | None
 ) -> tuple[tuple[GateUnit, ...], int]:
     """The units and their number of heads: as told, or else one for each submodule."""
     widths: dict[int, list[int]] = {}
@@ -67,7 +68,12 @@ def gate_units(
     heads = heads or (len(first) if len(set(first)) == 1 else 1)
     if heads < 1 or sum(first) % heads:
         raise InputError(f"{heads} heads do not divide {sum(first)} gates.")
-    return tuple(GateUnit(names[n], ("embedding",) * sum(first), n) for n in widths), heads
+    fields = tuple(
+        name for name, count in (layout or {UNLABELLED: sum(first)}).items() for _ in range(count)
+    )
+    if len(fields) != sum(first):
+        raise InputError(f"gate_fields= labels {len(fields)} gates, and there are {sum(first)}.")
+    return tuple(GateUnit(names[n], fields, n) for n in widths), heads
 
 
 def gate_starts(passed: Passed) -> dict[Tap, int]:

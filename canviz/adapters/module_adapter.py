@@ -1,6 +1,6 @@
 """`canviz.adapt`: any PyTorch module, with its rows and how a batch is fed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -63,6 +63,7 @@ class ModuleAdapter(Adapter):
     gates: Names = None
     attention: Names = None
     heads: int | None = None
+    gate_fields: Mapping[str, int] | None = None
     gate_logits: bool = False
     output: Literal["logit", "probability"] | None = None
     predictions: Any = None
@@ -233,7 +234,7 @@ class ModuleAdapter(Adapter):
                 raise InputError(f"{both.pop()!r} is named both as gates and as attention.")
             wiring = replace(wiring, taps=tuple(taps), gate_logits=self.gate_logits)
             passed = next(runner.passes(wiring, probe, follow=True))
-            units, heads = checks.gate_units(passed, names, self.heads)
+            units, heads = checks.gate_units(passed, names, self.heads, self.gate_fields)
         except InputError as error:
             offer = f" Likely: {', '.join(filter(None, likely))}." * any(likely)
             raise InputError(f"{error}{offer}") from error

@@ -18,7 +18,7 @@ from canviz.adapters.item_columns import item_columns
 from canviz.adapters.sample import Layout, Rows, Sample, is_list, list_lengths, listing, read_sample
 from canviz.adapters.sample_run import require_same_cases, sample_run
 from canviz.adapters.traces import attention_trace, gate_trace
-from canviz.anatomy import Anatomy, GateUnit
+from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
 from canviz.arrays import Array, group_sums, logit_of
 from canviz.data.batch import Batch
 from canviz.errors import InputError
@@ -165,7 +165,7 @@ def _model(sample: Sample, columns: dict[tuple[str, int], str], names: list[str]
         has_attention=bool(attention),
         normalised=bool(np.allclose(np.concatenate(totals), 1, atol=1e-2)),
         gate_units=tuple(
-            GateUnit(names[n], ("embedding",) * own.shape[1], n) for n, own in gates.items()
+            GateUnit(names[n], (UNLABELLED,) * own.shape[1], n) for n, own in gates.items()
         ),
         heads=heads,
         own=False,

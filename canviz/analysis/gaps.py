@@ -9,6 +9,7 @@ from canviz.analysis.bootstrap import MIN_USERS, Estimate
 from canviz.arrays import Array
 
 MIN_OF_EACH_OUTCOME = 10
+SLICE_COLUMNS = ["cases", "users", "first", "second", "difference", "low", "high"]
 
 
 def placements(label: Array, score: Array) -> Array:
@@ -58,8 +59,7 @@ def slice_gaps(
     for name, (value, variance, users) in variances.items():
         gap = estimate(value, [(variance, users - 1)], len(variances))
         rows[name] |= {"difference": value, "low": gap.low, "high": gap.high}  # type: ignore[dict-item]
-    columns = ["cases", "users", "first", "second", "difference", "low", "high"]
-    return pd.DataFrame(rows.values(), pd.Index(rows, name="slice"), columns)
+    return pd.DataFrame(rows.values(), pd.Index(rows, name="slice"), SLICE_COLUMNS)
 
 
 def gap_over_seeds(

@@ -18,19 +18,8 @@ EXAMPLES = 8
 
 
 @dataclass(frozen=True)
-class Summary(ABC):
+class Arrays:
     """A dataclass of arrays. A stored one that lacks any of today's is measured again."""
-
-    needs: ClassVar[tuple[Need, ...]]
-
-    @classmethod
-    def applies(cls, anatomy: Anatomy) -> bool:
-        return not anatomy.lacks(*cls.needs)
-
-    @classmethod
-    @abstractmethod
-    def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        """Measure on the given cases."""
 
     @classmethod
     def key(cls) -> str:
@@ -42,6 +31,22 @@ class Summary(ABC):
 
     def arrays(self) -> dict[str, Array]:
         return {name: np.array(getattr(self, name), order="C") for name in self.names()}
+
+
+@dataclass(frozen=True)
+class Summary(Arrays, ABC):
+    """Of one model."""
+
+    needs: ClassVar[tuple[Need, ...]]
+
+    @classmethod
+    def applies(cls, anatomy: Anatomy) -> bool:
+        return not anatomy.lacks(*cls.needs)
+
+    @classmethod
+    @abstractmethod
+    def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
+        """Measure on the given cases."""
 
 
 def at_most(data: Dataset, rows: Array, cases: int) -> Array:

@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Difference, Estimate, paired_difference
-from canviz.analysis.gaps import gap_over_seeds, slice_gaps
+from canviz.analysis.bootstrap import Difference, Estimate
+from canviz.analysis.gaps import SLICE_COLUMNS, gap_over_seeds
+from canviz.analysis.overall import PairGap, SliceGaps
 from canviz.api.workspace import Workspace
 from canviz.architecture import option_applies
+from canviz.arrays import Array
 from canviz.charts import quality as charts
 from canviz.charts.curves import intervals
 from canviz.data.splits import sample
@@ -43,13 +46,8 @@ class Comparison:
 
     @property
     def difference(self) -> Difference:
-        cases, logits = self.space.data.cases, self.space.run.logits
-        columns = cases.label, cases.user_code, logits[self.first], logits[self.second]
-        label, user, first, second = (column[cases.measured] for column in columns)
-        return self.space.results.get(
-            (Difference, *self.models),
-            lambda: paired_difference(label, user, first, second),
-        )
+        measure = partial(PairGap.measure, self.space.data.cases, *self._logits)
+        return Difference.from_array(self.space.kept(PairGap, measure, *self.models).difference)
 
     def verdict(self) -> str:
         return weighing.comparison(self.first, self.second, self.difference.auc)
@@ -79,12 +77,11 @@ class Comparison:
 
     def slices(self) -> pd.DataFrame:
         """AUC by slice. The intervals hold for all the tested slices together, 95% of the time."""
-        space, cases = self.space, self.space.data.cases
-        first, second = (space.run.logits[model] for model in self.models)
-        table = space.results.get(
-            ("slices", *self.models),
-            lambda: slice_gaps(cases.label, cases.user_code, first, second, space.slices),
-        )
+        space = self.space
+        measure = partial(SliceGaps.measure, space.data.cases, *self._logits, space.slices)
+        figures = space.kept(SliceGaps, measure, *self.models).figures
+        table = pd.DataFrame(figures, pd.Index(list(space.slices), name="slice"), SLICE_COLUMNS)
+        table = table.astype({"cases": int, "users": int})
         tests = [table["low"].isna(), table["low"] > 0, table["high"] < 0]
         better = np.select(tests, ["too few", *self.models], "no detectable difference")
         return table.assign(better=better)
@@ -172,7 +169,11 @@ class Comparison:
     def calibration(self) -> dict[str, pd.DataFrame]:
         space, rows = self.space, self.space.data.cases.measured
         label, kept = space.data.cases.label[rows], space.about.source.negatives_kept
-        return {m: calibration(label, space.run.logits[m][rows], kept) for m in self.models}
+
+        def measure() -> dict[str, pd.DataFrame]:
+            return {m: calibration(label, space.run.logits[m][rows], kept) for m in self.models}
+
+        return space.results.get(("calibration", *self.models), measure)
 
     def calibration_figure(self) -> go.Figure:
         curves = {model_label(model): curve for model, curve in self.calibration().items()}
@@ -182,7 +183,7 @@ class Comparison:
         """A sample of the cases, and those that the models disagree on most."""
         space, cases = self.space, self.space.data.cases
         first, second = (space.score(space.run.logits[m]) for m in self.models)
-        apart = cases.measured[np.argsort(-np.abs(first - second)[cases.measured])]
+        apart = space.case_numbers("Models disagree most", *self.models)
         rows = np.union1d(sample(cases.measured, SCATTER_CASES, 0), apart[:SCATTER_EXTREMES])
         return charts.score_scatter(
             rows,
@@ -192,6 +193,10 @@ class Comparison:
             (space.wording.outcome(0), space.wording.outcome(1)),
             space.wording.score,
         )
+
+    @property
+    def _logits(self) -> tuple[Array, Array]:
+        return self.space.run.logits[self.first], self.space.run.logits[self.second]
 
     def _recipe(self, model: str) -> dict[str, Any]:
         recipe = self.space.run.members[model].recipe

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from canviz.analysis.selection import PRESETS, preset_cases
+from canviz.analysis.overall import Coverage
 from canviz.analysis.thresholds import Thresholds
 from canviz.anatomy import Need
 from canviz.api import checkup
@@ -31,7 +31,6 @@ from canviz.api.workspace import Workspace
 from canviz.arrays import Array
 from canviz.charts.quality import score_distributions
 from canviz.errors import InputError, first_problem
-from canviz.metrics import auc, gauc, group_aucs
 from canviz.progress import Progress, silent
 from canviz.report import verdicts
 from canviz.report.html import render
@@ -93,17 +92,6 @@ class Explorer(Workspace):
             f"{model_label(name)} {wording.score}",
         )
 
-    def case_numbers(
-        self, preset: str, first: str | None = None, second: str | None = None
-    ) -> Array:
-        if preset not in PRESETS:
-            raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
-        models, logits = self.pair(first, second), self.run.logits
-        return self.results.get(
-            (preset, *models),
-            lambda: preset_cases(preset, self.data.cases, logits[models[0]], logits[models[-1]]),
-        )
-
     def featured(self, first: str | None = None, second: str | None = None) -> dict[str, int]:
         """Up to three different cases worth opening, by what makes them so."""
         chosen: dict[str, int] = {}
@@ -124,15 +112,29 @@ class Explorer(Workspace):
         second: str | None = None,
     ) -> pd.DataFrame:
         """`search` finds a user's id, an item's id, or part of an item's name or category."""
+        return self.case_table(self.matching(preset, search, where, first, second))
+
+    def matching(
+        self,
+        preset: str,
+        search: str,
+        where: str | None,
+        first: str | None = None,
+        second: str | None = None,
+    ) -> Array:
         cases, items = self.data.cases, self.data.items
         rows = self.case_numbers(preset, first, second)
         if where:
-            rows = rows[np.isin(rows, self.rows(where))]
+            rows = rows[np.isin(rows, self.rows(where), kind="table")]
         if text := search.strip():
             named = items["id"] == text
             for column in ("name", "category"):
                 named |= items[column].str.contains(text, case=False, regex=False)
             rows = rows[(named.to_numpy()[cases.item] | (cases.table["user"] == text))[rows]]
+        return rows
+
+    def case_table(self, rows: Array) -> pd.DataFrame:
+        cases, items = self.data.cases, self.data.items
         return pd.DataFrame(
             {
                 "user": cases.table["user"].array.take(rows),
@@ -244,17 +246,14 @@ class Explorer(Workspace):
 
     def _evaluate(self) -> dict[str, Any]:
         cases, source = self.data.cases, self.about.source
-        label, user = cases.label[cases.measured], cases.user_code[cases.measured]
-        repeats, rule = cases.repeat_count()[cases.measured], None
-        if repeats.any():
-            by_user = gauc(label, repeats, user)
-            rule = {"auc": auc(label, repeats), "gauc": None if np.isnan(by_user) else by_user}
-        users = len(np.unique(user))
+        coverage = self.kept(Coverage, lambda: Coverage.measure(cases))
+        figures = [None if np.isnan(value) else value for value in coverage.repeat_rule.tolist()]
+        rule = dict(zip(("auc", "gauc"), figures, strict=True)) if figures else None
         return {
-            "cases": len(label),
-            "users": users,
-            "users_left_out_of_gauc": users - len(group_aucs(label, label, user)[0]),
-            "example_cases_left_out": len(cases) - len(label),
+            "cases": len(cases.measured),
+            "users": int(coverage.users),
+            "users_left_out_of_gauc": int(coverage.users - coverage.users_in_gauc),
+            "example_cases_left_out": len(cases) - len(cases.measured),
             "unknown_users": source.unknown_users,
             "unknown_items": source.unknown_items,
             "models": {name: e.metrics.model_dump() for name, e in self.run.members.items()},

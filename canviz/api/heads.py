@@ -38,7 +38,7 @@ class Heads:
             self.model,
             self.study,
             self.space.data.schema,
-            self.space.anatomy(self.model).unit_names,
+            self.space.anatomy(self.model),
         )
 
     def table(self) -> pd.DataFrame:

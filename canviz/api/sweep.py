@@ -37,7 +37,7 @@ class Sweep:
         self._plan = read_plan(path)
         outcomes = {key: read_outcome(path, key) for key in {t.key for t in self._plan.trials}}
         self._outcomes = {key: outcome for key, outcome in outcomes.items() if outcome}
-        self._planned = len(outcomes)
+        self.title, self._planned = self._plan.title, len(outcomes)
         if not self._outcomes:
             raise InputError(f"None of the trials in {path} has finished.")
 
@@ -110,9 +110,7 @@ class Sweep:
 
     def report(self) -> str:
         """One self-contained HTML page."""
-        return sweep_html(
-            self._plan.title, self.verdict(), self.figure(), self.spelt_table(), METHOD
-        )
+        return sweep_html(self.title, self.verdict(), self.figure(), self.spelt_table(), METHOD)
 
     @cached_property
     def _trials(self) -> pd.DataFrame:

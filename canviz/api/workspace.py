@@ -1,5 +1,6 @@
 """A run together with what has been measured on it so far."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
 
@@ -7,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from canviz.analysis.ranking import Catalogue
-from canviz.analysis.selection import slices
-from canviz.analysis.summary import Summary
+from canviz.analysis.selection import PRESETS, default_pair, preset_cases
+from canviz.analysis.slices import Slices, slice_table
+from canviz.analysis.summary import Arrays, Summary
 from canviz.anatomy import Anatomy, Need
 from canviz.api.memo import Memo
 from canviz.arrays import Array, sigmoid
@@ -19,6 +21,7 @@ from canviz.progress import Progress, silent
 from canviz.report.wording import Wording, model_label, shortened
 from canviz.runs.run import Run
 
+A = TypeVar("A", bound=Arrays)
 S = TypeVar("S", bound=Summary)
 
 
@@ -59,13 +62,9 @@ class Workspace:
 
     def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
         """Two models to set side by side: by default the user's own, or else CAN, and DIN."""
-        brought = (name for name in self.models if not self.anatomy(name).own)
-        first = self.run.model_name(first or next(brought, self._preferred(self.models, "can")))
-        others = [name for name in self.models if name != first]
-        if second and self.run.model_name(second) != first:
-            return [first, second]
-        wanted = "can" if self.anatomy(first).kind == "din" else "din"
-        return [first, self._preferred(others, wanted)] if others else [first]
+        anatomies = {name: self.anatomy(name) for name in self.models}
+        pair = default_pair(anatomies, first and self.run.model_name(first))
+        return [pair[0], second] if second and self.run.model_name(second) != pair[0] else pair
 
     def unit(self, name: str | None) -> str:
         """The given behaviour type, checked, or else the first."""
@@ -103,24 +102,42 @@ class Workspace:
     def summary(
         self, kind: type[S], model: str, where: str | None = None, progress: Progress = silent
     ) -> S:
-        """Stored if the run has it, else measured. `where` names one of `slices`."""
+        """`where` names one of `slices`."""
         self.require(model, *kind.needs)
 
-        def find() -> S:
-            stored = None if where else self.run.summary(model, kind.key(), kind.names())
-            if stored:
-                return kind(**stored)
+        def measure() -> S:
             return kind.measure(self.run.model(model), self.data, self.rows(where), progress)
 
-        return self.results.get((kind, model, where), find)
+        return (
+            self.results.get((kind, model, where), measure)
+            if where
+            else self.kept(kind, measure, model)
+        )
+
+    def kept(self, kind: type[A], measure: Callable[[], A], *models: str) -> A:
+        """Stored if the run has it for these models, else measured."""
+
+        def find() -> A:
+            stored = self.run.summary(kind.key(), kind.names(), *models)
+            return kind(**stored) if stored else measure()
+
+        return self.results.get((kind.key(), models), find)
 
     @cached_property
-    def slices(self) -> dict[str, Array]:
-        return {
-            f"{family}: {name}": rows
-            for family, members in slices(self.data).items()
-            for name, rows in members.items()
-        }
+    def slices(self) -> Slices:
+        stored = self.run.slices()
+        return Slices(slice_table(self.data) if stored is None else stored)
+
+    def case_numbers(
+        self, preset: str, first: str | None = None, second: str | None = None
+    ) -> Array:
+        if preset not in PRESETS:
+            raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        models, logits = self.pair(first, second), self.run.logits
+        return self.results.get(
+            (preset, *models),
+            lambda: preset_cases(preset, self.data.cases, logits[models[0]], logits[models[-1]]),
+        )
 
     def rows(self, where: str | None) -> Array:
         if where and where not in self.slices:
@@ -128,9 +145,6 @@ class Workspace:
                 f"There is no slice {where!r}. The first is {next(iter(self.slices))!r}."
             )
         return self.slices[where] if where else self.data.cases.measured
-
-    def _preferred(self, names: list[str], kind: str) -> str:
-        return min(names, key=lambda name: (name != kind, self.anatomy(name).kind != kind))
 
 
 def _one_of(names: list[str], name: str | None, noun: str) -> str:

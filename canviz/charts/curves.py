@@ -72,7 +72,17 @@ def intervals(
                 hovertemplate=f"%{{x:{tick_format}}}<extra></extra>",
             )
         )
-    x = {"title": title, "zeroline": False, "tickformat": tick_format, "rangemode": "tozero"}
+    x = {
+        "title": title,
+        "zeroline": False,
+        "tickformat": tick_format.lstrip("+"),
+        "rangemode": "tozero",
+    }
+    width = table["high"] - table["low"]
+    if (width > 4 * width.median()).any():  # one vague estimate should not flatten the others
+        usual = table[width <= 4 * width.median()]
+        ends = np.concatenate([[0], usual["low"], usual["high"], table["difference"].dropna()])
+        x["range"] = [ends.min() - np.ptp(ends) / 5, ends.max() + np.ptp(ends) / 5]
     y = labelled([str(name) for name in table.index], range=[len(table) - 0.4, -0.6])
     margin = {"l": 8, "r": 16, "t": 8, "b": 8}
     return figure(

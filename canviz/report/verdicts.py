@@ -13,7 +13,7 @@ from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.gate_health import STUCK
 from canviz.analysis.heads import MIN_CONTRAST, HeadName, HeadStudy, contrasts
 from canviz.analysis.relations import relations
-from canviz.anatomy import Anatomy
+from canviz.anatomy import UNLABELLED, Anatomy
 from canviz.arrays import Array, ratio
 from canviz.data.schema import Schema
 from canviz.report.wording import (
@@ -94,7 +94,8 @@ def auc_change(row: Mapping[str, float]) -> str:
     return f"changes AUC by {with_interval(gap)}"
 
 
-def heads(model: str, study: HeadStudy, schema: Schema, units: list[str]) -> str:
+def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str:
+    units = anatomy.unit_names
     label, total = model_label(model), study.mean.size
     if study.mean.shape[1] == 1:
         return f"{label} has one head, so there is nothing for it to differ from."
@@ -105,8 +106,13 @@ def heads(model: str, study: HeadStudy, schema: Schema, units: list[str]) -> str
             f"is a {e.name} ({_against_the_others(study, e, schema)})"
             for e in earned
         ]
+        caveat = (
+            " If heads gate different fields, that alone can do this: label them with gate_fields=."
+        )
         verb = "stands" if len(earned) == 1 else "stand"
-        return f"{len(earned)} of {label}'s {total} heads {verb} out: {listed(names)}."
+        return f"{len(earned)} of {label}'s {total} heads {verb} out: {listed(names)}." + caveat * (
+            UNLABELLED in anatomy.gate_units[0].fields
+        )
     strongest = float(np.nan_to_num(contrasts(study.effect)).max())
     if math.isinf(study.bar):
         return (

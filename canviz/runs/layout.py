@@ -16,8 +16,8 @@ def weights_file(model: str) -> str:
     return f"weights/{model}.safetensors"
 
 
-def summary_file(model: str, key: str) -> str:
-    return f"summaries/{model}.{key}.safetensors"
+def summary_file(key: str, *models: str) -> str:
+    return f"summaries/{'.'.join([*models, key])}.safetensors"
 
 
 def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:

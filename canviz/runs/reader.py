@@ -36,7 +36,17 @@ def read_run(path: Path, allow_nan_weights: bool = False) -> Run:
         }
     except (KeyError, ValueError) as error:
         raise folder.error(MANIFEST, f"does not match the run's tables ({error})") from error
-    return Run(folder.manifest, data, members, cache(partial(folder.table, "users")), folder.zipped)
+    return Run(
+        folder.manifest,
+        data,
+        members,
+        users=cache(partial(folder.table, "users")),
+        zipped=folder.zipped,
+        stored=lambda key, *models: folder.tensors(summary_file(key, *models)),
+        slices=lambda: (
+            folder.table("slices") if "slices.parquet" in folder.manifest.files else None
+        ),
+    )
 
 
 class _Folder:
@@ -105,7 +115,6 @@ def _member(folder: _Folder, name: str, data: Dataset, logits: Array) -> Member:
         best_step=entry.best_step,
         validation_auc=entry.validation_auc,
         records=cache(partial(folder.records, name)),
-        stored=lambda key: folder.tensors(summary_file(name, key)),
         nan_tensors=cache(partial(folder.nan_tensors, name)),
     )
 

@@ -29,7 +29,6 @@ class Member:
     best_step: int | None = None
     validation_auc: float | None = None
     records: Callable[[], pd.DataFrame] = pd.DataFrame  # readings taken in training
-    stored: Callable[[str], dict[str, Array]] = lambda key: {}  # a summary's arrays
     nan_tensors: Callable[[], list[str]] = list
     known_items: Array | None = None  # [items]: which it can be given, if not all
 
@@ -41,6 +40,8 @@ class Run:
     members: Mapping[str, Member]
     users: Callable[[], pd.DataFrame] = pd.DataFrame
     zipped: Callable[[], bytes] | None = None  # its folder, if it has one
+    stored: Callable[..., dict[str, Array]] = lambda key, *models: {}  # a summary's arrays
+    slices: Callable[[], pd.DataFrame | None] = lambda: None
 
     def __post_init__(self) -> None:
         self.logits = {name: member.logits for name, member in self.members.items()}
@@ -63,7 +64,7 @@ class Run:
     def has_loaded(self, models: Collection[str]) -> bool:
         return all(name in self._models for name in models)
 
-    def summary(self, model: str, key: str, names: Collection[str]) -> dict[str, Array] | None:
+    def summary(self, key: str, names: Collection[str], *models: str) -> dict[str, Array] | None:
         """A stored result that has these arrays. Any other is computed afresh by the caller."""
-        arrays = self.members[model].stored(key)
+        arrays = self.stored(key, *models)
         return {name: arrays[name] for name in names} if set(names) <= set(arrays) else None

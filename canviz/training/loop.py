@@ -90,7 +90,7 @@ def fit(
     steps = per_epoch * (recipe.epochs or int(np.clip(round(STEPS_WANTED / per_epoch), 1, 12)))
     recorded = np.unique(np.linspace(0, steps, RECORDS + 1).round().astype(int))[1:]
     checked = recorded[::-1][:: RECORDS // recipe.checks]
-    stepper, probe = _Stepper(ranker, train, recipe, random), probe_batch(validation)
+    stepper, probe = Stepper(ranker, train, recipe, random), probe_batch(validation)
 
     records: list[Record] = [{"step": 0, "epoch": 0.0} | _probed(ranker, probe)]
     best, best_step, best_weights = -math.inf, 0, None
@@ -119,7 +119,7 @@ def fit(
     return Fitted(ranker.cpu().eval(), records, best_step, time.perf_counter() - began)
 
 
-class _Stepper:
+class Stepper:
     """Takes one optimiser step at a time."""
 
     def __init__(

@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 import safetensors.numpy
 
+from canviz.analysis.overall import Coverage, PairGap, SliceGaps
+from canviz.analysis.selection import default_pair
+from canviz.analysis.slices import Slices, slice_table
 from canviz.analysis.stored import STORED
+from canviz.anatomy import Anatomy
 from canviz.architecture import option_applies
 from canviz.arrays import Array
 from canviz.data.batch import Dataset
@@ -122,10 +126,31 @@ def _files(
     }
     for name, table in tables.items():
         yield f"{name}.parquet", parquet_bytes(table)
+    yield from _overall_files(
+        test, {n: r.model.anatomy for n, r in trained.items()}, tables["scores"]
+    )
     for name, result in trained.items():
         yield weights_file(name), safetensors.numpy.save(result.model.weights)
         kinds = [kind for kind in STORED if kind.applies(result.model.anatomy)]
         for done, kind in enumerate(kinds, 1):
             summary = kind.measure(result.model, test, test.cases.measured)
-            yield summary_file(name, kind.key()), safetensors.numpy.save(summary.arrays())
+            yield summary_file(kind.key(), name), safetensors.numpy.save(summary.arrays())
             watcher.progress(f"Studying {name}", done / len(kinds))
+
+
+def _overall_files(
+    test: Dataset, models: dict[str, Anatomy], scores: pd.DataFrame
+) -> Iterator[tuple[str, bytes]]:
+    slices, pair = slice_table(test), default_pair(models)
+    yield "slices.parquet", parquet_bytes(slices)
+    yield (
+        summary_file(Coverage.key()),
+        safetensors.numpy.save(Coverage.measure(test.cases).arrays()),
+    )
+    if len(pair) > 1:
+        first, second = (scores[name].to_numpy() for name in pair)
+        for gaps in (
+            PairGap.measure(test.cases, first, second),
+            SliceGaps.measure(test.cases, first, second, Slices(slices)),
+        ):
+            yield summary_file(gaps.key(), *pair), safetensors.numpy.save(gaps.arrays())

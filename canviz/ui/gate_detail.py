@@ -6,6 +6,7 @@ import streamlit as st
 from canviz.analysis.bootstrap import Difference
 from canviz.analysis.gate_health import STUCK
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from canviz.anatomy import UNLABELLED
 from canviz.api.gates import Gates
 from canviz.report import verdicts
 from canviz.report.html import part
@@ -60,7 +61,7 @@ def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
     if anatomy.has_heads:
         place = (
             f"Head {gate['head']}"
-            + f", on the field {quoted(str(gate['field']))}" * anatomy.own
+            + f", on the field {quoted(str(gate['field']))}" * (gate["field"] != UNLABELLED)
             + ". "
         )
         shares = (

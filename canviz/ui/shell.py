@@ -22,6 +22,8 @@ _ICON = files("canviz.ui") / "icon.svg"
 
 
 def main() -> None:
+    # Before the navigation, or the sidebar may be drawn at its default width.
+    st.set_page_config(page_icon=str(_ICON), layout="wide", initial_sidebar_state=210)
     pages = {
         name: st.Page(
             APP_FOLDER / "pages" / f"{name}.py", title=name.capitalize(), default=name == "overview"
@@ -32,7 +34,7 @@ def main() -> None:
     page = st.navigation(
         {group: [pages[n] for n in names] for group, names in PAGES.items()}, expanded=True
     )
-    st.set_page_config(f"{page.title} · canviz", str(_ICON), "wide", initial_sidebar_state=210)
+    st.set_page_config(f"{page.title} · canviz")
     if (destination := url.take_destination()) and destination[0] in pages:
         st.switch_page(pages[destination[0]], query_params=destination[1])
     st.logo(str(_LOGO), size="large")

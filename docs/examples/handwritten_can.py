@@ -42,7 +42,14 @@ def feed(model, batch):
 torch.manual_seed(0)
 model, test = Can(), shop.make_rows(2_000, seed=1)
 adapter = canviz.adapt(
-    model, feed, test, name="my-can", gates="gates", attention="score", items=shop.item_names()
+    model,
+    feed,
+    test,
+    name="my-can",
+    gates="gates",
+    attention="score",
+    gate_fields={"item": 16, "aisle": 16},
+    items=shop.item_names(),
 )
 
 optimiser = torch.optim.Adam(model.parameters(), 3e-3)

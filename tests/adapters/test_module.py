@@ -175,7 +175,7 @@ def test_concurrent_viewers_get_the_answers_of_one_alone():
 def test_with_nothing_named_it_explains_and_offers_the_submodules():
     run = opened(gates=None, attention=None)
     assert run.case(FULL).behaviours()["shapley"].abs().sum() > 0
-    with pytest.raises(InputError, match='no gates named. Try gates="gates"'):
+    with pytest.raises(InputError, match=r'no gates named\. Try gates="gates"'):
         run.gates().verdict()
     with pytest.raises(InputError, match='Try attention="score"'):
         run.attention().verdict()
@@ -204,6 +204,7 @@ def batch_statistics(model, batch):
         ({"attention": "gates.0", "gates": None}, r"attention should be \[rows, length\]"),
         ({"attention": "gates.0"}, "named both as gates and as attention"),
         ({"gates": "gates.*.0"}, "gates lie between 0 and 1"),
+        ({"gate_fields": {"item": 5}}, "labels 5 gates, and there are 8"),
         ({"heads": 3}, "3 heads do not divide 8 gates"),
         ({"call": lambda m, b: OwnCan().eval()(b)}, "must call the model that it is given"),
         ({"call": lambda m, b: m(b)[:, None].expand(-1, 2)}, r"one number for each.*\[37, 2\]"),

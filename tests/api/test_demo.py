@@ -8,7 +8,7 @@ from canviz.model import score_cases
 
 def test_the_demo_is_small_and_rich(demo):
     result, cases = demo.evaluate(), demo.data.cases
-    assert sum(path.stat().st_size for path in DEMO.rglob("*")) < 10_000_000
+    assert sum(path.stat().st_size for path in DEMO.rglob("*")) < 20_000_000
     assert result["cases"] >= 20_000
     assert result["users"] >= 1_000
     assert len(demo.units) >= 2

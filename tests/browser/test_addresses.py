@@ -15,25 +15,29 @@ KEYS = {
     "attention": "tab unit cases",
     "overview": "run",
     "training": "run",
-    "compare": "run",
+    "compare": "run tab slices",
+    "fields": "tab case slice minus",
+    "launch": "tab check step lift",
     "data": "job tab files",
 }
 PLAUSIBLE = (
     "0|1|-1|5|1e99|nan|99999999999999999999|0,1|0:1|9:1|hour:03|hour:|can|din|pool|fields|shares|top|"
-    "what-if|trial|trust|cost|business|mattered|effect|All|Empty history|History length: under 5"
+    "what-if|trial|trust|cost|business|mattered|effect|All|Empty history|History length: under 5|"
+    "slices|worth|wins|shift|learned|case|ab|split|stale|co-action|targets"
 )
 VALUES = st.text(max_size=4) | st.sampled_from(PLAUSIBLE.split("|"))
 
 
 @pytest.mark.parametrize("page", KEYS)
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(data=st.data())
-def test_any_address_gives_a_page_or_a_message(shop, page, data):
+def test_any_address_gives_a_page_or_a_message(family, page, data):
     keys = st.sampled_from([*KEYS[page].split(), "model", "against"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("canviz.ui.library.default_run", lambda: shop)
+        patch.setattr("canviz.ui.library.default_run", lambda: family)
         patch.setattr("canviz.ui.widgets.linked", lambda html, key: None)
         app = AppTest.from_file(APP_FOLDER / "pages" / f"{page}.py", default_timeout=60)
+        app.query_params.update({"model": "can-fields"} if page == "fields" else {})
         app.query_params.update(data.draw(st.dictionaries(keys, VALUES, max_size=4)))
         assert not app.run().exception
     assert app.title

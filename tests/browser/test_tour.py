@@ -4,35 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.app import serving, settle
-
-
-def answer(page):
-    return page.locator(".cv-answer").first
-
-
-def plain(sentence):
-    return re.sub("[“”]", "", sentence)
-
-
-def press(page, words):
-    page.get_by_test_id("stMain").locator("button", has_text=words).first.click()
-    settle(page)
-
-
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).fill(option)
-    page.get_by_role("option", name=option).first.click()
-    settle(page)
-
-
-def click_mark(page, selector):
-    mark = page.locator(selector).last
-    mark.scroll_into_view_if_needed()
-    box = mark.bounding_box()
-    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
-    page.wait_for_timeout(200)
-    page.mouse.down()
-    page.mouse.up()
+from tests.support.clicks import answer, choose, click_mark, plain, press
 
 
 def test_every_page_opens_with_its_answer(visit, demo_url, demo):
@@ -45,6 +17,8 @@ def test_every_page_opens_with_its_answer(visit, demo_url, demo):
         ("Attention", demo.attention().verdict(), 3),
         ("Training", demo.training().verdict(), 7),
         ("Compare", demo.compare().verdict(), 2),
+        ("Fields", "CAN has no attention between fields", 0),
+        ("Launch", "checks apply to CAN", 0),
         ("Data", "is open", 0),
         ("Overview", demo.summary_sentences()[0], 1),
     ]:

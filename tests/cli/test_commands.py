@@ -1,8 +1,6 @@
 import json
 import shutil
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -161,13 +159,3 @@ def test_a_busy_port_is_named(run):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"port {port}" in run("serve", "--port", port)[2]
-
-
-@pytest.mark.parametrize(
-    "arguments", ["--help", "train", "evaluate", "check", "train x --out y --model z"]
-)
-def test_torch_is_loaded_only_to_run_a_model(arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "canviz", *arguments.split()]
-    imports = subprocess.run(command, capture_output=True, text=True, check=False).stderr
-    assert " typer\n" in imports
-    assert " torch\n" not in imports

@@ -18,7 +18,7 @@ from canviz import InputError
 from canviz.analysis.gate_health import GateHealth
 from canviz.analysis.stored import STORED
 from canviz.model import score_cases
-from canviz.runs.manifest import MANIFEST
+from canviz.runs.manifest import FORMAT, MANIFEST
 from canviz.runs.writer import check_destination, write_run
 
 
@@ -42,27 +42,38 @@ def test_what_is_stored_is_what_the_stored_weights_give(shop):
         model = shop.run.model(name)
         np.testing.assert_allclose(score_cases(model, shop.data), shop.run.logits[name], atol=1e-5)
         for kind in (kind for kind in STORED if kind.applies(model.anatomy)):
-            stored = shop.run.summary(name, kind.key(), kind.names())
+            stored = shop.run.summary(kind.key(), kind.names(), name)
             for key, array in (
                 kind.measure(model, shop.data, shop.data.cases.measured).arrays().items()
             ):
                 np.testing.assert_allclose(stored[key], array, atol=1e-4, err_msg=f"{kind} {key}")
 
 
-def test_a_format_1_run_opens_whole():
-    run = canviz.open(Path(__file__).parent / "format-1")
-    assert run.about.format == 1
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_run_of_each_format_opens_whole(version):
+    run = canviz.open(Path(__file__).parent / f"format-{version}")
+    assert run.about.format == version
     for name in run.models:
         np.testing.assert_allclose(
             score_cases(run.run.model(name), run.data), run.run.logits[name], atol=1e-4
         )
     assert len(run.case(0).sentences()) == 3
-    assert len(run.gates().table()) == 32
+    assert len(run.gates().table()) == 2 * run.about.models["can"].architecture.width
+    assert run.gates().single_prices.log_loss.any()
+    assert len(run.compare().slices()) > 5
     assert run.training().table()["step"].is_monotonic_increasing
 
 
 def test_a_summary_that_a_run_lacks_is_measured(copy, shop):
-    edit_manifest(copy, lambda m: m["files"].pop("summaries/can.gate-health.safetensors"))
+    edit_manifest(
+        copy, lambda m: [m["files"].pop(f) for f in list(m["files"]) if f[:2] in ("su", "sl")]
+    )
+    bare = canviz.open(copy)
+    assert (bare.evaluate(), bare.compare().verdict()) == (
+        shop.evaluate(),
+        shop.compare().verdict(),
+    )
+    assert bare.compare().slices().equals(shop.compare().slices())
     found, stored = (run.summary(GateHealth, "can") for run in (canviz.open(copy), shop))
     np.testing.assert_allclose(found.mean, stored.mean, atol=1e-6)
 

@@ -7,7 +7,7 @@ from canviz.metrics import auc
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
 from canviz.nn.ranker import Ranker
-from canviz.training.loop import _Stepper, choose_device, fit
+from canviz.training.loop import Stepper, choose_device, fit
 from canviz.training.recipe import ModelRecipe, load_recipe
 from tests.support.planted import SMALL, loaded, shop_items, shop_log
 
@@ -30,9 +30,7 @@ def gradients(splits, **options):
     torch.manual_seed(0)
     recipe = ModelRecipe(kind="can", **SMALL | options)
     ranker = Ranker(splits.train.schema, recipe.architecture)
-    _Stepper(ranker, splits.train, recipe, np.random.default_rng(0)).step(
-        np.arange(4_000, 5_000), 1
-    )
+    Stepper(ranker, splits.train, recipe, np.random.default_rng(0)).step(np.arange(4_000, 5_000), 1)
     return {name: weight.grad for name, weight in ranker.named_parameters()}
 
 
@@ -84,7 +82,7 @@ def test_accumulated_batches_equal_one_large_batch(splits, monkeypatch):
 
 def test_the_rate_follows_a_cosine(splits, monkeypatch):
     decays = []
-    monkeypatch.setattr(_Stepper, "step", lambda _, rows, decay: decays.append(decay) or 0.0)
+    monkeypatch.setattr(Stepper, "step", lambda _, rows, decay: decays.append(decay) or 0.0)
     trained(splits, patience=0)
     np.testing.assert_allclose(
         decays, np.cos(np.arange(len(decays)) / len(decays) * np.pi / 2) ** 2

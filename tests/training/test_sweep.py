@@ -12,8 +12,8 @@ from tests.support.planted import shop_log
 
 RECIPE = """
 data = { history = 5, max_test_cases = 400 }
-model = { width = 8, hidden = 8, heads = 2, tower = [8], epochs = 3, checks = 1, learning_rate = 0.03 }
-models = { pool = {}, can = { epochs = 1 } }
+model = { width = 8, hidden = 8, heads = 2, tower = [8], epochs = 3, checks = 1 }
+models = { pool = { learning_rate = 0.03 }, can = { epochs = 1 } }
 [sweep]
 seeds = [0, 1, 2]
 """
