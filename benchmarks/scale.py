@@ -1,4 +1,4 @@
-"""Each page in the browser: the demo against a million cases, and histories of 100 against 1,000."""
+"""Each page in the browser: the demo against a million cases; histories of 100 and 1,000."""
 
 import sys
 import time
@@ -14,10 +14,12 @@ from tests.support.app import WAIT, chromium, serving
 
 PAGES = ("Cases", "Case", "Gates", "Heads", "Attention", "Training", "Compare", "Launch", "Data")
 VIEWS = 1_000
-DRAWN = """(title) => document.querySelector('h1')?.textContent.split(' ')[0] === title
+DRAWN = """(title) =>
+    document.querySelector('h1')?.textContent.split(' ')[0] === title
     && document.querySelector('.cv-answer') && !document.querySelector('[data-stale=true]')
     && document.querySelector('[data-test-script-state=notRunning]')
-    && [...document.querySelectorAll('.stPlotlyChart')].every((c) => c.querySelector('.main-svg'))"""
+    && [...document.querySelectorAll('.stPlotlyChart')]
+        .every((c) => c.querySelector('.main-svg'))"""
 
 
 def seconds_until_drawn(page: Page, title: str, began: float) -> float:

@@ -27,7 +27,7 @@ _ONLY_FOR = {
     ("din",): ("softmax",),
     ("can", "din"): ("positions",),
     ("can", "dsin"): ("heads",),
-    ("can", "din", "can-fields", "dsin"): ("hidden",),
+    ("can", "din", "dsin"): ("hidden",),
     ("can", "can-fields"): (
         *("gate_init", "temperature", "feature_age"),
         *("gate_rate", "gate_penalty", "gate_rescue"),

@@ -346,9 +346,21 @@ class Case:
     def co_action_figure(self, model: str | None = None) -> go.Figure:
         """For the behaviours whose terms move the logit most."""
         table = self.co_action(model)
+        # Repeats of an item in one sequence all give the same terms.
+        kin = table.groupby(
+            [self.batch.sequence[table.index], self.batch.behaviours.item[table.index]]
+        )
+        table = table.assign(times=kin["name"].transform("size"))[kin.cumcount() == 0]
         top = table.loc[table.filter(like="effect_").abs().sum(axis=1).nlargest(ORDER_ROWS).index]
         effects, sizes = (top.filter(like=what).to_numpy() for what in ("effect_", "size_"))
-        return charts.order_bars(effects, sizes, [shortened(name, 36) for name in top["name"]])
+        return charts.order_bars(
+            effects,
+            sizes,
+            [
+                shortened(name, 32) + f" (each of {n})" * (n > 1)
+                for name, n in zip(top["name"], top["times"], strict=True)
+            ],
+        )
 
     @cached_property
     def _origin(self) -> Array:

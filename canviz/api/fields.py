@@ -12,8 +12,9 @@ from canviz.arrays import Array
 from canviz.charts import fields as charts
 from canviz.errors import InputError
 from canviz.progress import Progress, silent
-from canviz.report.wording import count, model_label, quoted, signed
+from canviz.report.wording import count, quoted, signed
 
+NEGLIGIBLE = 0.001
 _TITLES = {
     "attention": "Attention: the row's field reads the column's",
     "effect": "Size of the change in logit with the link cut",
@@ -63,8 +64,11 @@ class Fields:
         moves = "That link also moves the score most"
         if top.name != strongest.name:
             moves = f"The link that moves the score most is {_link(strongest)}"
+        moves += f": cutting it changes the logit by {strongest['effect']:.3f}"
+        if strongest["effect"] < NEGLIGIBLE:
+            moves = f"But no link moves the logit by even {NEGLIGIBLE}"
         return (
-            f"{when}, {table['active'].sum():.0f} of {model_label(self.model)}'s {len(table)} "
+            f"{when}, {table['active'].sum():.0f} of the {len(table)} "
             f"pairs are active. The most attended is {_link(top)}, at {top['attention']:.0%}. "
             f"{moves}: cutting it changes the logit by {strongest['effect']:.3f}."
         )

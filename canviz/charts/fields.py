@@ -29,7 +29,7 @@ def pair_matrix(
         ],
         hovertemplate="%{hovertext}: %{z:.3f}<extra></extra>",
         hoverongaps=False,
-        colorbar={"thickness": 10, "outlinewidth": 0},
+        colorbar={"thickness": 10, "outlinewidth": 0, "exponentformat": "none"},
         xgap=1,
         ygap=1,
     )

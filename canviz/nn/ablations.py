@@ -7,7 +7,7 @@ from torch import Tensor
 
 from canviz.data.batch import Batch
 from canviz.model import UNCHANGED
-from canviz.nn.field_attention import GatedMixer
+from canviz.nn.field_attention import GatedMixer, fused
 from canviz.nn.field_layers import FieldAttentionLayer, Interacted
 from canviz.nn.ranker import Embedded, Ranker
 from canviz.nn.units.co_action import ORDERS, CoActionUnit
@@ -25,7 +25,7 @@ def pair_effects(ranker: Ranker, batch: Batch) -> Tensor:
         cut = attention[:, None].repeat(1, count, 1, 1)
         cut[:, :, attending].diagonal(dim1=1, dim2=2).zero_()
         update = cast(GatedMixer, layer.mixer).mix(fields, cut, context.age, UNCHANGED).update
-        logits = ranker.decide(context, outputs, Interacted(layer.fusion(fields, update)))
+        logits = ranker.decide(context, outputs, Interacted(fused(fields, update, layer.products)))
         effects.append(logits[:, attending, None] - logits)  # cutting a field's own link is no cut
     return torch.stack(effects, 1)
 

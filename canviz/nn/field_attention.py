@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from canviz.architecture import Architecture
 from canviz.model import Intervention
-from canviz.nn.activations import Relu
 from canviz.nn.gating import Gating, age_table, gating, starting_bias
 
 
@@ -85,20 +84,10 @@ class StaticMixer(nn.Module):
         return Mixed(self.table @ self.values(fields))
 
 
-class Fusion(nn.Module):
-    def __init__(self, architecture: Architecture, fields: int) -> None:
-        super().__init__()
-        self.products, hidden = architecture.fusion == "product", architecture.hidden
-        inputs = (2 * fields + self.products) * architecture.pair_width
-        self.width = max(hidden // 2, 1)
-        self.layers = nn.Sequential(
-            nn.Linear(inputs, hidden), Relu(), nn.Linear(hidden, self.width), Relu()
-        )
-
-    def forward(self, fields: Tensor, update: Tensor) -> Tensor:
-        fields = fields.expand_as(update)
-        parts = [fields, update]
-        if self.products:
-            parts = [fields * update, fields, update.mean(-2, keepdim=True)]
-        fused: Tensor = self.layers(torch.cat(parts, -2).flatten(-2))
-        return fused
+def fused(fields: Tensor, update: Tensor, products: bool) -> Tensor:
+    """All that the tower reads."""
+    fields = fields.expand_as(update)
+    parts = (
+        [fields * update, fields, update.mean(-2, keepdim=True)] if products else [fields, update]
+    )
+    return torch.cat(parts, -2).flatten(-2)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from canviz.architecture import Architecture
 from canviz.data.schema import Schema
 from canviz.model import Intervention
-from canviz.nn.field_attention import Fusion, GatedMixer, Mixed
+from canviz.nn.field_attention import GatedMixer, Mixed, fused
 from canviz.nn.interactions import (
     CompressedInteractions,
     CrossNetwork,
@@ -30,23 +30,26 @@ class FieldLayer(nn.Module):
     """Called with each field's embedding, each pooled history, the age bucket and an edit."""
 
     width = 0  # of its features
+    alone = False  # the tower reads nothing else
 
 
 class FieldAttentionLayer(FieldLayer):
+    alone = True  # beside a shorter path, training lets this one die
+
     def __init__(self, architecture: Architecture, schema: Schema, widths: list[int]) -> None:
         super().__init__()
         histories = [architecture.width] * len(schema.sequences)
         self.projection = Projection([*widths, *histories], architecture.pair_width)
         self.mixer: nn.Module = GatedMixer(architecture, schema.fields_and_histories)
-        self.fusion = Fusion(architecture, self.projection.count)
-        self.width = self.fusion.width
+        self.products = architecture.fusion == "product"
+        self.width = (2 * self.projection.count + self.products) * architecture.pair_width
 
     def forward(
         self, fields: list[Tensor], histories: Sequence[Tensor], age: Tensor, edit: Intervention
     ) -> Interacted:
         projected = self.projection([*fields, *histories])
         mixed = self.mixer(projected, age, edit)
-        return Interacted(self.fusion(projected, mixed.update), mixed=mixed)
+        return Interacted(fused(projected, mixed.update, self.products), mixed=mixed)
 
 
 class WideLayer(FieldLayer):

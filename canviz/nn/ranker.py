@@ -84,7 +84,8 @@ class Ranker(nn.Module):
         self.fields = field_layer(architecture, schema, self.embeddings.field_widths)
         inputs = sum(self.embeddings.static_layout.values()) + architecture.width
         inputs += sum(reader.feature_width for reader in self.readers)
-        inputs += self.fields.width if self.fields else 0
+        if self.fields:
+            inputs = self.fields.width + inputs * (not self.fields.alone)
         layers: list[nn.Module] = []
         for before, after in pairwise((inputs, *architecture.tower)):
             layers += [nn.Linear(before, after), activation(architecture.activation, after)]
@@ -147,6 +148,8 @@ class Ranker(nn.Module):
         self, context: Context, outputs: Sequence[Tensor], interacted: Interacted
     ) -> Tensor:
         """The units' features come last, after the candidate."""
+        if self.fields and self.fields.alone and interacted.features is not None:
+            return interacted.features
         candidate, units = context.candidate[..., : self.architecture.width], len(self.units)
         features = [r.features(candidate, o) for r, o in zip(self.readers, outputs, strict=True)]
         of_fields = [] if interacted.features is None else [interacted.features]

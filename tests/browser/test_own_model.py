@@ -10,6 +10,7 @@ from tests.support.clicks import answer, plain
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "docs" / "examples" / "handwritten_can.py"
+HIDE_AT = "t => { setTimeout(() => document.querySelector('.cv-rows a').click(), t - Date.now()) }"
 NOTEBOOK = """
 import sys, canviz
 from tests.support.own_model import OwnCan, opened
@@ -29,18 +30,7 @@ def test_eight_browsers_editing_at_once_get_the_answers_of_one_alone(visit):
         pages = [visit(f"{address}/case?case={number}") for number in numbers]
         moment = pages[0].evaluate("Date.now()") + 2_000
         for page in pages:
-            page.evaluate(
-                "at => "
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }"
-                "{ setTimeout(() => document.querySelector('.cv-rows a').click(), at - Date.now()) }",
-                moment,
-            )
+            page.evaluate(HIDE_AT, moment)
         for page, number in zip(pages, numbers, strict=True):
             edited = alone.case(number).what_if(alone.case(number).behaviours().index[:1])
             expect(page.locator(".cv-chip")).to_have_count(1)

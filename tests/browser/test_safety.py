@@ -14,7 +14,9 @@ from tests.support.planted import HOSTILE_NAMES
 
 VIEWS = [
     "", "cases", "case?case=1", "case?view=business", "case?tab=shares&by=category", "case?tab=top",
-    "case?tab=what-if&hide=0&add=0:0&candidate=1", "case?tab=fields", "compare?tab=slices&slices=Field+category", "compare?tab=worth", "launch?tab=ab&step=split", "gates?gate=1", "heads",
+    "case?tab=what-if&hide=0&add=0:0&candidate=1", "case?tab=fields",
+    "compare?tab=slices&slices=Field+category", "compare?tab=worth", "launch?tab=ab&step=split",
+    "gates?gate=1", "heads",
     "attention", "attention?tab=trust", "training", "compare", "data?tab=run",
 ]  # fmt: skip
 

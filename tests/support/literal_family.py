@@ -53,6 +53,7 @@ class LiteralFamily(Literal):
         elif shape.base == "fibinet" and not second:
             crossed = [self.fibinet(self.projected(fields))]
         x = torch.cat([static[0], *crossed, *branches, t, *features])
+        x = crossed[0] if shape.kind == "can-fields" else x
         for layer in range(len(shape.tower)):
             x = self.linear(f"{prefix}tower.{2 * layer}", x).relu()
         return float(self.linear(f"{prefix}tower.{2 * len(shape.tower)}", x)[0] + term)
@@ -118,8 +119,7 @@ class LiteralFamily(Literal):
         x = [*e, *u]
         if shape.fusion == "product":
             x = [*(one * other for one, other in zip(e, u, strict=True)), *e, sum(u) / count]
-        hidden = self.linear("fields.fusion.layers.0", torch.cat(x)).relu()
-        return self.linear("fields.fusion.layers.2", hidden).relu()
+        return torch.cat(x)
 
     def co_action(self, batch, history, first, dropped):
         sums = []
