@@ -1,6 +1,7 @@
 """Named slices of the measured cases. No slice is defined by the outcome."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -86,7 +87,13 @@ def _families(data: Dataset) -> Iterator[tuple[str, dict[str, Array]]]:
         if field.kind == "category" and field.name not in ("item", "user"):
             of_item = field.side == "item"
             column = (data.item_fields if of_item else cases.fields)[field.name]
-            codes, values = pd.factorize(column, sort=True)
+            codes, values = pd.factorize(column)
             codes = codes[cases.item] if of_item else codes
             common = np.argsort(-np.bincount(codes + 1)[1:], kind="stable")[:MOST_FIELD_VALUES]
-            yield f"Field {field.name}", {str(values[c]): codes == c for c in np.sort(common)}
+            masks = {str(values[code]): codes == code for code in common}
+            yield f"Field {field.name}", {name: masks[name] for name in sorted(masks, key=_natural)}
+
+
+def _natural(name: str) -> str:
+    """Sorts 9 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)

@@ -16,7 +16,7 @@ from canviz.runs.manifest import MANIFEST, Manifest
 
 def parquet_bytes(table: pd.DataFrame) -> bytes:
     """Categorical columns are stored as plain text, without the values that no row has."""
-    texts = dict.fromkeys(table.select_dtypes(["category", "object"]), "str")
+    texts = dict.fromkeys(table.select_dtypes(["category", "object", "str"]), "str")
     lists = [name for name in texts if table[name].map(pd.api.types.is_list_like).any()]
     kinds = {name: kind for name, kind in texts.items() if name not in lists}
     return bytes(

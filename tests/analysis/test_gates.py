@@ -27,7 +27,7 @@ RECIPE = ModelRecipe(kind="can").model_dump()
 
 def forced(biases, seed=0):
     """A healthy model, but for the first unit's gates that are tied to these biases."""
-    model = random_model(DATA, seed)
+    model = random_model(DATA, seed, gate_init=0.2)
     gates = model.ranker.units[0].gates
     for dimension, bias in biases.items():
         gates.last_weight.view(16, -1)[dimension] *= 0.1 * (abs(bias) > 1)

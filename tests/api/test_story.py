@@ -18,10 +18,8 @@ SETTING = Setting(
 
 
 def standing(model, rank, salsa, soap, without=(41, 2), empty=0.0):
-    unused = np.zeros(5)
-    effects = Effects(
-        1.0, empty, unused, unused, None, unused, unused, np.array([1, 2]), np.array([salsa, soap])
-    )
+    unused = [np.zeros(5)] * 7
+    effects = Effects(1.0, empty, *unused, np.array([1, 2]), np.array([salsa, soap]))
     return Standing(model, effects, rank, dict(zip((1, 2), without, strict=True)))
 
 

@@ -63,7 +63,7 @@ NARROW = {"tower": (1,), "activation": "dice"}
 @pytest.mark.parametrize(
     ("data", "options", "without"),
     [
-        (PAIR, NARROW | {"kind": "can-fields"}, {"kind": "pool"}),
+        (PAIR, NARROW | {"kind": "can-fields", "attention_rate": 1}, {"kind": "pool"}),
         (PAIR, NARROW | {"kind": "deepfm"}, {"kind": "pool"}),
         (PAIR, NARROW | {"kind": "xdeepfm"}, {"kind": "pool"}),
         (PAIR, NARROW | {"kind": "can", "base": "dcn"}, {"base": "none"}),
