@@ -26,7 +26,7 @@ from canviz.model import UNCHANGED, Intervention, Model, Trace
 from canviz.runs.manifest import Metrics
 from canviz.runs.run import Member, Run
 
-_RECORDED = re.compile(r"(?:(.+?)_)?(?:(logit|score)|(attention|gates)(?:_(.+))?)")
+_RECORDED = re.compile(r"(?:(.+?)_)?(?:(logit|score)|(attention|gates)(?:_(.+))?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,8 @@ class Recording(Adapter):
                         f"{column!r} should end in the history's name: _{' or _'.join(histories)}."
                     )
                 name = re.sub(r"[\W_]+", "-", (model or "my-model").lower())
-                found.setdefault(name, {})[
-                    number or lists, histories.index(history) if history else 0
-                ] = column
+                sequence = histories.index(history) if history else 0
+                found.setdefault(name, {})[(number or lists).lower(), sequence] = column
         if not found:
             raise InputError(
                 "A recording needs a column NAME_score or NAME_logit. "
@@ -128,8 +127,9 @@ def _model(sample: Sample, columns: dict[tuple[str, int], str], names: list[str]
         raise InputError(
             f"{next(iter(columns.values()))!r} has no _score or _logit column beside it."
         )
-    logits = _numbers(column, sample.columns[column], 0, bounded=column.endswith("score"))
-    logits = logit_of(logits) if column.endswith("score") else logits
+    is_score = ("logit", 0) not in columns
+    logits = _numbers(column, sample.columns[column], 0, bounded=is_score)
+    logits = logit_of(logits) if is_score else logits
     attention, gates, heads = {}, {}, 1
     totals: list[Array] = [np.ones(1)]
     for (kind, number), column in columns.items():

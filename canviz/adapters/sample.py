@@ -18,7 +18,7 @@ from canviz.data.schema import MAX_HISTORY
 from canviz.errors import InputError
 from canviz.ingest.headers import HISTORY, HISTORY_SIZE, ROLE_HEADERS, header_key
 from canviz.tables.reader import read_table
-from canviz.tables.table import LIST_SEPARATOR
+from canviz.tables.table import ABOVE, EMPTY, LIST_SEPARATOR
 from canviz.tables.values import exact_ids, split_lists
 
 Rows: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
@@ -151,7 +151,7 @@ def listing(columns: Mapping[str, object]) -> str:
 def _read_file(path: Path) -> Mapping[str, Any]:
     if path.suffix.lower() != ".parquet":
         table = read_table(path)
-        if table.account.used < table.account.read:
+        if table.account.skipped.keys() - {EMPTY, ABOVE}:  # no row of data may be lost
             raise InputError("\n".join(table.account.describe()))
         return dict(table.rows.items())
     try:

@@ -42,8 +42,9 @@ def require_own_roles(told: Mapping[str, str]) -> None:
 
 def read_users(path: Path, told: Mapping[str, str]) -> list[str]:
     """Each once, in the file's order."""
-    table = read_table(path)
-    alone = {"user": "1"} if table.rows.shape[1] == 1 else {}
+    table = read_table(path, may_be_list=True)
+    # A first line that only seems to be a header would be a user lost, so it must be recognised.
+    alone = {"user": "1"} if table.rows.shape[1] == 1 and not table.has_header else {}
     column = read_roles(table, alone | dict(told), ("user",))["user"]
     return list(identifiers(table.rows[column].dropna()).unique())
 

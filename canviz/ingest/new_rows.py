@@ -96,9 +96,10 @@ def _roles(table: Table, known: Dataset, trained: Columns, options: ReadOptions)
         if role in ("user", "item", "time", "history")
         and all(find_column(table, column) and column not in told for column in columns)
     }
-    named = [s.name for s in known.schema.sequences if find_column(table, s.name)]
-    if len(named) == len(known.schema.sequences) > 1:
-        same.setdefault("history", named)
+    for spelling in ("hist_{}", "{}"):  # by name, as histories of one item do not look like lists
+        found = (find_column(table, spelling.format(s.name)) for s in known.schema.sequences)
+        if len(named := list(filter(None, found))) == len(known.schema.sequences) > 1:
+            same.setdefault("history", named)
     roles = guess_main_roles(table, same | options.columns, prepared=True)
     require_roles(table, roles, ("user", "item", "history"))
     for role in ("user", "item", "time", "history"):

@@ -14,7 +14,7 @@ import pyarrow.csv
 from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.tables.header import Header, find_header
-from canviz.tables.table import Account
+from canviz.tables.table import ABOVE, EMPTY, Account
 
 SEPARATORS = ("\t", "::", ";", ",", "\x01", "|", " ")
 SAMPLE_LINES = 200
@@ -35,7 +35,7 @@ def read_delimited(
     sample, ends = _split(lines, separator, quoted)
     header = find_header(sample)
     account.read += header.title_rows
-    account.skip("above the table", np.arange(1, header.title_rows + 1))
+    account.skip(ABOVE, np.arange(1, header.title_rows + 1))
     line = 1 + (ends[header.first_data_row - 1] if header.first_data_row else 0)
     for block in _whole_records(chain(first.split("\n", line - 1)[line - 1 :], blocks), quoted):
         if separator == "::":
@@ -130,7 +130,7 @@ def _parse(
         _refuse_open_quote(block, separator, len(names), lines - first_line, breaks, first_line)
     account.read += len(ragged)
     blank = np.array([not text.strip(separator + " \t") for _, text in ragged], bool)
-    account.skip("empty", lines[~whole][blank])
+    account.skip(EMPTY, lines[~whole][blank])
     account.skip(f"without {len(names)} columns", lines[~whole][~blank])
     return rows, lines[whole]
 

@@ -23,12 +23,13 @@ class Header:
 def find_header(rows: list[list[str]]) -> Header:
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [sum(map(bool, row)) for row in rows]
-    if max(filled, default=0) < 2:
-        raise InputError("holds no table: at least two columns are needed.")
-    width = _commonest([len(row) for row, count in zip(rows, filled, strict=True) if count > 1])
+    if not any(filled):
+        raise InputError("holds no table.")
+    least = min(max(filled), 2)  # a lone cell is a title, unless the table is a list
+    width = _commonest([len(row) for row, n in zip(rows, filled, strict=True) if n >= least])
     check_columns(width)
-    usual = _commonest([count for count in filled if count > 1])
-    full = [number for number, count in enumerate(filled) if count > 1 and count * 2 > usual]
+    usual = _commonest([count for count in filled if count >= least])
+    full = [number for number, count in enumerate(filled) if count >= least and count * 2 > usual]
     # A title can span cells too, so the header is the fullest of the rows that read as one.
     headers = [
         number

@@ -17,7 +17,7 @@ from python_calamine import CalamineError
 from canviz.errors import InputError
 from canviz.tables.delimited import read_delimited
 from canviz.tables.limits import MAX_ROWS
-from canviz.tables.table import Account, Table
+from canviz.tables.table import EMPTY, Account, Table
 from canviz.tables.text import Source, file_source, is_data_file, text_blocks, zip_sources
 from canviz.tables.typed import Block, read_json_lines, read_parquet, read_workbook
 
@@ -35,11 +35,14 @@ _UNREADABLE = (
 
 
 def read_table(
-    path: Path, encoding: str | None = None, sift: Callable[[Table], None] | None = None
+    path: Path,
+    encoding: str | None = None,
+    sift: Callable[[Table], None] | None = None,
+    may_be_list: bool = False,
 ) -> Table:
     """Read it all. `sift` may drop rows from each block, so the whole need not fit in memory."""
     parts, held = [], 0
-    for block in _blocks(path, encoding):
+    for block in _blocks(path, encoding, may_be_list):
         if sift:
             sift(block)
         parts.append(block)
@@ -55,7 +58,7 @@ def preview_table(path: Path, encoding: str | None = None) -> Table:
     return next(_blocks(path, encoding))
 
 
-def _blocks(path: Path, encoding: str | None) -> Iterator[Table]:
+def _blocks(path: Path, encoding: str | None, may_be_list: bool = False) -> Iterator[Table]:
     account, found = Account(file=path.name), False
     try:
         with ExitStack() as stack:
@@ -73,7 +76,9 @@ def _blocks(path: Path, encoding: str | None) -> Iterator[Table]:
                     block = Table(_tidy(rows).set_axis(lines), account)
                     if header:
                         block.has_header, block.types = header.present, header.types
-                    block.drop("empty", block.rows.isna().all(axis=1).to_numpy())
+                    if rows.num_columns < 2 and not may_be_list:
+                        raise InputError("holds no table: at least two columns are needed.")
+                    block.drop(EMPTY, block.rows.isna().all(axis=1).to_numpy())
                     if len(block.rows):
                         found = True
                         yield block
@@ -83,7 +88,7 @@ def _blocks(path: Path, encoding: str | None) -> Iterator[Table]:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(f"{path.name} cannot be read: {reason}") from error
     if not found:
-        raise InputError(f"{path.name} has no rows.")
+        raise InputError("\n".join([f"{path.name} has no rows.", *account.describe()[1:]]))
 
 
 def _unescape(partition: str) -> str:

@@ -10,6 +10,7 @@ from canviz.arrays import Array
 
 LIST_SEPARATOR = "\x02"  # joins the entries of a cell that the file held as a list
 LINES_NAMED = 5
+EMPTY, ABOVE = "empty", "above the table"  # reasons to skip a line that held no data
 
 
 class Skipped(BaseModel):

@@ -77,9 +77,12 @@ def text_blocks(source: Source, encoding: str | None) -> Iterator[str]:
 
 
 def _detect_encoding(source: Source) -> str:
-    match = charset_normalizer.from_bytes(
-        _telling_bytes(source), cp_isolation=ENCODINGS, threshold=1.0
-    ).best()
+    telling = _telling_bytes(source)
+    matches = charset_normalizer.from_bytes(telling, cp_isolation=ENCODINGS, threshold=1.0)
+    # The library can rank GB18030 above valid UTF-8, for names with many accents.
+    if b"\0" not in telling and any("utf_8" in m.could_be_from_charset for m in matches):
+        return "utf_8"
+    match = matches.best()
     if match is None:
         raise InputError("is not text in an encoding that canviz knows. Set --encoding.")
     return match.encoding

@@ -16,7 +16,7 @@ from canviz.errors import InputError
 from canviz.tables.delimited import SAMPLE_LINES
 from canviz.tables.header import Header, find_header, unique_names
 from canviz.tables.limits import MAX_ROWS, MAX_SHEET_BYTES, check_columns, check_unpacked
-from canviz.tables.table import LIST_SEPARATOR, Account
+from canviz.tables.table import ABOVE, LIST_SEPARATOR, Account
 
 Block = tuple[Header | None, pa.Table, Array]
 _TEXT = pa.large_string()
@@ -69,7 +69,7 @@ def read_workbook(stream: IO[bytes], size: int, account: Account) -> Iterator[Bl
     rows = [[_cell_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     header = find_header(rows[:SAMPLE_LINES])
     account.read += header.title_rows
-    account.skip("above the table", np.arange(1, header.title_rows + 1))
+    account.skip(ABOVE, np.arange(1, header.title_rows + 1))
     if body := rows[header.first_data_row :]:
         columns = [pa.array(cells, _TEXT) for cells in zip(*body, strict=True)]
         lines = np.arange(len(body)) + header.first_data_row + 1

@@ -5,6 +5,7 @@ from scipy import stats
 
 import canviz
 from canviz import InputError
+from canviz.ingest.experiment_log import read_users
 from canviz.serving.experiment import analyse, rate_and_variance, users_per_arm
 
 
@@ -129,3 +130,15 @@ def test_a_log_gives_its_lift_or_its_planted_fault(tmp_path, options, opening):
 def test_a_bad_log_names_the_cause(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         canviz.ab_result(log_file(tmp_path, change))
+
+
+@pytest.mark.parametrize("text", ["user_id\n007\n12\n007\n", "007\r\n\r\n12\r\n"])
+def test_a_bare_list_of_users_is_read(text, tmp_path):
+    (tmp_path / "users.txt").write_text(text)
+    assert read_users(tmp_path / "users.txt", {}) == ["007", "12"]
+
+
+def test_a_first_user_is_never_taken_for_a_header(tmp_path):
+    (tmp_path / "users.txt").write_text("north\nsouth\neast\n")
+    with pytest.raises(InputError, match="user"):
+        read_users(tmp_path / "users.txt", {})

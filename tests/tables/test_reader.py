@@ -62,6 +62,7 @@ def test_every_line_is_accounted_for_across_blocks(tmp_path, monkeypatch, block)
         ("utf-16", "牛奶"),
         ("utf-8-sig", "Café"),
         ("utf-8", "é"),
+        ("utf-8", "Neë Vérô-Doçgévô"),
         ("cp1252", "Crème brûlée"),
     ],
 )
