@@ -29,7 +29,10 @@ def milliseconds(work: Callable[[], object], repeats: int) -> float:
 def peer(script: str, *arguments: object) -> Any:
     """Run one of peers/ in their environment, and read the JSON on its last line."""
     command = [PEER_PYTHON, str(FOLDER / "peers" / script), *map(str, arguments)]
-    return json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()[-1])
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def record(name: str, result: object) -> None:

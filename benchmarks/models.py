@@ -18,7 +18,7 @@ from canviz.training.recipe import ModelRecipe
 from tests.support.literal import Literal, pad
 from tests.support.planted import random_cases
 
-SIZES = {"small": (512, 50, 2_000), "large": (1_024, 200, 50_000)}  # cases, longest history, items
+SIZES = {"small": (512, 50, 2_000), "large": (512, 200, 50_000)}  # cases, longest history, items
 FIELDS = ("item", "category", "device")
 
 

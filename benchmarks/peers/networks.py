@@ -12,18 +12,17 @@ def deepctr(sizes, width, length, hidden, activation, softmax):
     # Its import would otherwise look up the latest version online.
     sys.modules["deepctr_torch.utils"] = types.SimpleNamespace(check_version=lambda version: None)
     from deepctr_torch.inputs import SparseFeat, VarLenSparseFeat
+    from deepctr_torch.layers.activation import Dice
     from deepctr_torch.models import DIN
 
     columns = [SparseFeat(name, size, _width(name, width)) for name, size in sizes.items()]
     for name in HISTORY:
         shared = SparseFeat(f"hist_{name}", sizes[name], width, embedding_name=name)
         columns.append(VarLenSparseFeat(shared, length, length_name="length"))
-    own = {
-        "att_hidden_size": hidden,
-        "att_activation": activation[0],
-        "dnn_activation": activation[1],
-    }
+    own = {"att_hidden_size": hidden, "att_activation": activation[0]}
     model = DIN(columns, list(HISTORY), att_weight_normalization=softmax, **own)
+    if activation[1] == "dice":  # its own option builds a Dice for three axes, and then fails
+        model.dnn.activation_layers = torch.nn.ModuleList([Dice(256), Dice(128)])
 
     def predict(rows):
         return model(torch.column_stack([rows[name] for name in model.feature_index]).float())[:, 0]

@@ -15,11 +15,11 @@ from networks import NETWORKS
 
 def milliseconds(work):
     taken = []
-    for _ in range(9):
+    for _ in range(6):
         began = time.perf_counter()
         work()
         taken.append(time.perf_counter() - began)
-    return round(1_000 * statistics.median(taken[2:]), 1)
+    return round(1_000 * statistics.median(taken[1:]), 1)
 
 
 def one_din(build, rows, sizes, activation):

@@ -1,5 +1,6 @@
 """The `canviz` command. Each command imports what it needs when it runs, so help is instant."""
 
+import gc
 import sys
 
 import typer
@@ -34,6 +35,7 @@ def default(context: typer.Context) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    gc.set_threshold(20_000)  # at the usual 700, collecting takes a sixth of the time to import
     try:
         app(arguments, prog_name="canviz")
     except InputError as error:

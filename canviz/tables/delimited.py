@@ -64,8 +64,8 @@ def _evidence(lines: list[str], separator: str) -> float:
     """The share of rows that this separator cuts into the same number of cells."""
     widths = [len(row) for row in _split(lines, separator, separator in ",;")[0] if any(row)]
     tally = Counter(width for width in widths if width > 1)
-    if not tally:
-        return 0.0
+    if not tally or (separator == " " and 2 * max(tally.values()) <= len(widths)):
+        return 0.0  # a few lines with a space are words
     # The order of SEPARATORS settles near ties, such as decimal commas between semicolons.
     return max(tally.values()) / len(widths) * (1 - 0.08 * SEPARATORS.index(separator))
 

@@ -132,7 +132,7 @@ def test_a_bad_log_names_the_cause(tmp_path, change, message):
         canviz.ab_result(log_file(tmp_path, change))
 
 
-@pytest.mark.parametrize("text", ["user_id\n007\n12\n007\n", "007\r\n\r\n12\r\n"])
+@pytest.mark.parametrize("text", ["User Id\n007\n12\n007\n", "007\r\n\r\n12\r\n"])
 def test_a_bare_list_of_users_is_read(text, tmp_path):
     (tmp_path / "users.txt").write_text(text)
     assert read_users(tmp_path / "users.txt", {}) == ["007", "12"]
