@@ -90,6 +90,7 @@ class Explorer(Workspace):
             cases.label[cases.measured],
             (wording.outcome(0), wording.outcome(1)),
             f"{model_label(name)} {wording.score}",
+            max(250, 60 + 38 * len(self.models)),  # as tall as the table beside it
         )
 
     def featured(self, first: str | None = None, second: str | None = None) -> dict[str, int]:

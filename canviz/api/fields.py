@@ -70,7 +70,7 @@ class Fields:
         return (
             f"{when}, {table['active'].sum():.0f} of the {len(table)} "
             f"pairs are active. The most attended is {_link(top)}, at {top['attention']:.0%}. "
-            f"{moves}: cutting it changes the logit by {strongest['effect']:.3f}."
+            f"{moves}."
         )
 
     def figure(self, what: str = "attention") -> go.Figure:

@@ -54,6 +54,8 @@ def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:
         orientation="h",
         marker_color=colour,
         texttemplate="%{x:.2f}",
+        textposition="outside",
+        cliponaxis=False,
         hoverinfo="skip",
     )
     x, y = {"title": "Mean gate", "range": [0, 1]}, labelled(list(fields), autorange="reversed")

@@ -9,7 +9,7 @@ from canviz.charts.style import HELPS, NEUTRAL, figure, guide, literal
 
 
 def score_distributions(
-    scores: Array, label: Array, outcomes: tuple[str, str], title: str
+    scores: Array, label: Array, outcomes: tuple[str, str], title: str, height: int
 ) -> go.Figure:
     edges = np.linspace(0, min(1.0, 1.05 * float(scores.max())), 26)
     bars = [
@@ -23,7 +23,7 @@ def score_distributions(
         for outcome, colour in enumerate((NEUTRAL, HELPS))
     ]
     y = {"title": "Share of that outcome", "tickformat": ".0%"}
-    return figure(bars, 250, {"title": title}, y, barmode="overlay", bargap=0.05)
+    return figure(bars, height, {"title": title}, y, barmode="overlay", bargap=0.05)
 
 
 def calibration_curves(
