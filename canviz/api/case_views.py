@@ -74,7 +74,7 @@ def history_table(
     columns = [
         list(
             zip(
-                _spelt_attention(e, space.anatomy(model).normalised),
+                _spelt_attention(e, space.anatomy(model).normalised, 1 + (top_share < 0.02)),
                 (100 * e.share / top_share).round().tolist(),
                 e.removal.tolist(),
                 (50 * np.abs(e.removal) / top_effect).round().tolist(),
@@ -116,6 +116,7 @@ def history_table(
         no_gates=space.lacks(models[0], "heads"),
         maps=any(e.maps is not None for e in effects),
         notes=[" ".join(own) for model in models if (own := case.notes(model))],
+        digits=3 + (top_effect < 0.01) + (top_effect < 0.001),  # long histories spread it thin
         mattered=mattered,
         reach=reach,
         gradient=css_gradient(mattered),
@@ -160,9 +161,9 @@ def _standing(case: Case, model: str) -> dict[str, float]:
     }
 
 
-def _spelt_attention(effects: Effects, normalised: bool) -> list[str]:
+def _spelt_attention(effects: Effects, normalised: bool, digits: int) -> list[str]:
     weights = effects.attention[:, None] if effects.maps is None else effects.maps
-    spell = "{:.1%}".format if normalised else signed
+    spell = f"{{:.{digits}%}}".format if normalised else signed
     return [" / ".join(map(spell, row)) for row in weights.tolist()]
 
 

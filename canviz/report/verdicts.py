@@ -22,6 +22,7 @@ from canviz.report.wording import (
     interval,
     listed,
     model_label,
+    percent,
     quoted,
     signed,
     with_interval,
@@ -158,7 +159,7 @@ def attention(studies: dict[str, AttentionStudy], schema: Schema, sequences: lis
         if lift[best] < 1.1:
             favours = "favours no relation to the candidate"
         parts.append(
-            f"{model_label(model)} {favours}; its top behaviour takes {top:.0%} on average."
+            f"{model_label(model)} {favours}; its top behaviour takes {percent(top)} on average."
         )
     return " ".join(parts)
 
@@ -168,10 +169,11 @@ def faithfulness(studies: dict[str, Faithfulness]) -> str:
     if not measured:
         return "No sequence here has five behaviours, so attention cannot be tested."
     shares = [
-        f"{s.top_agrees.mean():.0%} of {model_label(m)}'s sequences" for m, s in measured.items()
+        f"{percent(s.top_agrees.mean())} of {model_label(m)}'s sequences"
+        for m, s in measured.items()
     ]
     first = next(iter(measured.values()))
     return (
         "The most attended behaviour is also the one that moves the score most in "
-        f"{listed(shares)}; chance would give {first.chance.mean():.0%}."
+        f"{listed(shares)}; chance would give {percent(first.chance.mean())}."
     )

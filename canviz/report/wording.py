@@ -111,6 +111,10 @@ def fixed(value: float, digits: int, style: str = "f") -> str:
     return "n/a" if math.isnan(value) else f"{value:z,.{digits}{style}}".replace("-", "\u2212")
 
 
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
+
+
 def score_text(score: float) -> str:
     """Two decimals, and more near 0 and 1, where click rates and sure cases would look alike."""
     if score < 0.1:

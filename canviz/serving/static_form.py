@@ -17,6 +17,7 @@ from canviz.progress import Progress, silent
 STEPS = 400
 BATCH = 256
 RATE = 0.02
+ANCHOR = 1e-3  # holds pairs that the logit ignores near their mean weight, or they drift
 
 
 def distil(
@@ -34,11 +35,11 @@ def distil(
     wanted, count = torch.cat([p.logit for p in passes]), len(teacher.anatomy.attended_fields)
     start = torch.cat(
         [m.attention * m.gates.value.view(len(m.attention), count, -1).mean(2, True) for m in mixed]
-    )
+    ).mean(0)
 
     student = teacher.copy()
     layer = cast(FieldAttentionLayer, student.ranker.fields)
-    layer.mixer = mixer = StaticMixer(cast(GatedMixer, layer.mixer), start.mean(0))
+    layer.mixer = mixer = StaticMixer(cast(GatedMixer, layer.mixer), start.clone())
     mixer.table.register_hook((1 - torch.eye(count)).mul)  # a field never attends to itself
     optimiser, random = torch.optim.Adam([mixer.table], RATE), np.random.default_rng(0)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
@@ -49,7 +50,8 @@ def distil(
                 Context(*(c[some] for c in columns)), [o[some] for o in outputs]
             )
             optimiser.zero_grad()
-            (logit - wanted[some]).square().mean().backward()
+            error, drift = logit - wanted[some], mixer.table - start
+            (error.square().mean() + ANCHOR * drift.square().sum()).backward()
         optimiser.step()
         schedule.step()
         progress("Distilling", step / STEPS)

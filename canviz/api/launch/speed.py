@@ -62,7 +62,7 @@ def _timed(
     tail = "" if math.isnan(best["p99_ms"]) else f" ({best['p99_ms']:.1f} at the 99th percentile)"
     sentence = (
         f"In {runtime}, {subject.label} scores 1,000 candidates in {best['median_ms']:.1f} "
-        f"ms{tail}, and one in {rows[0]['median_ms']:.2f}."
+        f"ms{tail}, and one in {rows[0]['median_ms']:.2f} ms."
     )
     sentence += "".join(
         f" Without reusing the user's side, 1,000 take {p['median_ms']:.1f} ms." for p in plain
