@@ -8,6 +8,8 @@ from canviz.report.html import part
 from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
 
+NOTES_SHOWN = {"attention_on_padding": "attention", "near_chance": "compare"}  # and their pages
+
 explorer, models = viewer.explorer(), viewer.models()
 about, cases, wording = explorer.about, explorer.data.cases, explorer.wording
 
@@ -47,11 +49,11 @@ with widgets.progress() as progress:
         (
             finding.fault,
             f"{model_label(model)}: {finding.message}",
-            url.address("gates" if finding.fault else "attention", model=model, unit=finding.unit),
+            url.address(NOTES_SHOWN.get(finding.kind, "gates"), model=model, unit=finding.unit),
         )
         for model in explorer.models
         for finding in findings(explorer, model, progress=progress)
-        if finding.fault or finding.kind == "attention_on_padding"
+        if finding.fault or finding.kind in NOTES_SHOWN
     ]
 if faults:
     widgets.linked(part("findings", faults), "faults")

@@ -174,7 +174,8 @@ def _column(name: str, values: Any, is_history: bool) -> pa.Array:
         return array
     texts, key = pd.Series(array, dtype="str"), header_key(name)
     listed = HISTORY.search(key) and not HISTORY_SIZE.search(key)
-    if not (is_history or listed or texts.str.contains(LIST_SEPARATOR).any()):
+    printed = texts.notna().any() and texts.dropna().str.fullmatch(r"(?s)\[.*\]").all()
+    if not (is_history or listed or printed or texts.str.contains(LIST_SEPARATOR).any()):
         return array
     entries, owner = split_lists(texts)
     offsets = np.searchsorted(owner, np.arange(len(texts) + 1))

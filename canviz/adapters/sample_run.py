@@ -101,8 +101,8 @@ def require_same_cases(sample: Sample, data: Dataset) -> None:
     cases, ids = data.cases, data.items["id"].to_numpy()
     if (len(sample), len(sample.histories)) != cases.start.shape:
         raise InputError(
-            f"There are {len(sample):,} rows with {len(sample.histories)} histories each, and the "
-            f"run has {len(cases):,} cases with {cases.start.shape[1]}. {advice}"
+            f"There are {len(sample):,} rows, and the run has {len(cases):,} cases. Histories: "
+            f"{len(sample.histories)} against {cases.start.shape[1]}. {advice}"
         )
     differs = {
         "item": ids[cases.item] != as_text(sample.columns[sample.roles["item"]]).to_numpy(),

@@ -86,6 +86,8 @@ class Watch(TorchFunctionMode):
                 f"{'gates' if tap.is_gate else 'attention'} should be [rows, "
                 f"length{', width' * tap.is_gate}], here {list(mask.shape)}."
             )
+        if tap.is_gate and self.gate_logits and output is self.last_sigmoid:
+            raise InputError(f"The submodule {module!r} ends in a sigmoid: leave gate_logits out.")
         if tap.is_gate:
             return _like(self._gate(tap, cells), output)
         self._followed[id(output)] = tap, output

@@ -18,10 +18,12 @@ from canviz.data.schema import Schema
 
 UNMOVED = 0.02  # a gate this near its initial value, in mean and spread, never left it
 NOTABLE_PADDING = 0.01
+NEAR_CHANCE = 0.55  # AUC
 _IN_WORDS = {
     "stuck_gates": "a lower learning rate for the gate net, or a small penalty on its logits",
     "collapsed_attention": "a lower learning rate for the attention net",
     "attention_on_padding": "masking the padding, and training again",
+    "near_chance": "more data or more epochs, after checking the label",
 }
 
 Recipe = Mapping[str, Any]
@@ -49,6 +51,12 @@ def nan_finding(tensors: list[str], recipe: Recipe) -> Finding:
     listed = ", ".join(tensors[:3]) + f" and {len(tensors) - 3} more" * (len(tensors) > 3)
     message = f"The weights hold NaN or infinite values, in {listed}."
     return Finding("nan_weights", None, True, message, _slower(recipe, "learning_rate", 10))
+
+
+def chance_findings(auc: float) -> Iterator[Finding]:
+    if auc < NEAR_CHANCE:
+        message = f"Its AUC of {auc:.3f} is under {NEAR_CHANCE}, so explanations may show noise."
+        yield Finding("near_chance", None, False, message, {})
 
 
 def gate_findings(

@@ -11,6 +11,7 @@ from canviz.api.case import Case
 from canviz.arrays import Array
 from canviz.charts.strip import css_gradient, strip_image
 from canviz.report.html import render
+from canviz.report.story import NEGLIGIBLE
 from canviz.report.wording import signed
 
 ORDERS = ("Newest first", "Largest effect", "Most attention")
@@ -135,7 +136,7 @@ def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Mar
                 effects.item_removal[index],
                 np.flatnonzero(seen.item == effects.items[index]),
             )
-            if sign * effect > 0:
+            if sign * effect >= NEGLIGIBLE:
                 last = own[np.lexsort((seen.position[own], -np.nan_to_num(seen.time[own])))[0]]
                 rows.append(
                     {

@@ -39,6 +39,7 @@ def findings(
     if anatomy.own:
         vitals = space.summary(Vitals, model, None, progress)
         found += doctor.dead_unit_findings(vitals, anatomy, schema, recipe, thresholds)
+    found += doctor.chance_findings(member.metrics.auc)
     return sorted(found, key=lambda finding: not finding.fault)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Difference, Estimate
+from canviz.analysis.bootstrap import MIN_USERS, Difference, Estimate
 from canviz.analysis.gaps import SLICE_COLUMNS, gap_over_seeds
 from canviz.analysis.overall import PairGap, SliceGaps
 from canviz.api.workspace import Workspace
@@ -72,6 +72,8 @@ class Comparison:
         )
 
     def seed_note(self) -> str:
+        if np.isnan(self.difference.auc.low):
+            return f"An interval needs {MIN_USERS} {self.space.wording.user}s in the test cases."
         counts = [len(self._siblings(model)) for model in self.models]
         return weighing.seeds(*self.models, self.over_seeds(), counts, self.space.wording)
 
@@ -200,7 +202,12 @@ class Comparison:
 
     def _recipe(self, model: str) -> dict[str, Any]:
         recipe = self.space.run.members[model].recipe
-        return {key: value for key, value in recipe.items() if option_applies(key, recipe["kind"])}
+        idle = {
+            "pair_width": recipe.get("kind") == "can" and recipe.get("base") != "fibinet",
+            "second_weight": not recipe.get("second_target"),
+        }
+        used = [key for key in recipe if option_applies(key, recipe["kind"]) and not idle.get(key)]
+        return {key: recipe[key] for key in used}
 
     def _siblings(self, model: str) -> list[str]:
         """One model for each seed that this one's recipe was trained with."""

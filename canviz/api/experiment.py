@@ -44,11 +44,14 @@ def ab_size(
 ) -> Result:
     """The users needed to detect a relative `lift` in click rate. Without a `rate`, that and how
     users differ come from the `run`, which must hold real impressions."""
-    if not (lift > 0 and 0.5 <= power < 1 and impressions >= 1 and (rate is None or 0 < rate < 1)):
-        raise InputError(
-            "The lift must be above 0, the rate between 0 and 1, the impressions 1 or more, and "
-            "the power from 0.5 to under 1."
-        )
+    rules = {
+        "The rate is a fraction between 0 and 1: 0.03 is 3%.": rate is None or 0 < rate < 1,
+        "The lift is a fraction above 0: 0.02 is 2%.": lift > 0,
+        "The impressions must be 1 or more.": impressions >= 1,
+        "The power must be from 0.5 to under 1.": 0.5 <= power < 1,
+    }
+    if broken := [rule for rule, kept in rules.items() if not kept]:
+        raise InputError(" ".join(broken))
     if rate is not None:
         variance = rate * (1 - rate) / impressions
         basis = (

@@ -61,6 +61,8 @@ class Result:
         header, columns = [], []
         for name, values in self.rows.items():
             title, digits, style = _STYLES.get(name, (name.replace("_", " ").capitalize(), 0, "f"))
+            if name in ("low", "high") and "lift" in self.rows:
+                _, digits, style = _STYLES["lift"]
             header.append(title)
             columns.append([v if isinstance(v, str) else fixed(v, digits, style) for v in values])
         return header, [list(row) for row in zip(*columns, strict=True)]

@@ -71,7 +71,8 @@ def check(
     if as_json:
         say_json(result)
     for name, entry in {} if as_json else result["models"].items():
-        say(f"{name}: {'FAULT' if entry['fault'] else 'no fault'}")
+        clean = "not fully checked" if entry["not_checked"] else "no fault"
+        say(f"{name}: {'FAULT' if entry['fault'] else clean}")
         for line in filter(None, (entry["verdict"], entry["not_checked"])):
             say(f"  {line}")
         for finding in entry["findings"]:

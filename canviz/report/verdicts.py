@@ -52,12 +52,13 @@ def coverage(result: dict[str, Any], wording: Wording) -> str:
             f" {result['unknown_users']:.1%} of the cases have a {user} that training never saw, "
             f"and {result['unknown_items']:.1%} an item outside the vocabulary."
         )
+    left_out = result["users_left_out_of_gauc"]
     return (
-        f"Measured on {count(result['cases'], 'case')} from "
-        f"{count(result['users'], user)}. GAUC leaves out "
-        f"{count(result['users_left_out_of_gauc'], user)} with only one outcome.{unknown}"
-    ) + f" {count(examples, 'added example')} with short histories count in no metric." * bool(
-        examples
+        f"Measured on {count(result['cases'], 'case')} from {count(result['users'], user)}."
+        + f" GAUC leaves out {count(left_out, user)} with only one outcome." * bool(left_out)
+        + unknown
+        + f" {count(examples, 'added example')} with short histories count in no metric."
+        * bool(examples)
     )
 
 

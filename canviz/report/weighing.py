@@ -69,6 +69,8 @@ def costs(first: str, second: str, gap: Estimate, ratios: pd.Series) -> str:
     known = [f"{ratio:.2f} times the {words[name]}" for name, ratio in ratios.dropna().items()]
     gain = f"{('shows no detectable gain', 'gains', 'loses')[gap.sign]}"
     gain += f" {abs(gap.value):.4f} AUC" * bool(gap.sign)
+    if math.isnan(gap.low):
+        gain = f"differs by an untested {signed(gap.value, 4)} AUC"
     return f"Against {other}, {one} {gain}" + (
         f", for {listed(known)}." if known else ". Its cost is unknown."
     )
@@ -87,12 +89,12 @@ def advice(models: dict[str, Anatomy], gap: Estimate, mean_history: float) -> li
             )
             low, high = sorted((sign * gap.low, sign * gap.high))
             outcome = "may or may not reach that: more test users or seeds would tell"
-            if low >= WORTHWHILE_GAIN or high < WORTHWHILE_GAIN:
-                outcome = (
-                    "clears that"
-                    if low >= WORTHWHILE_GAIN
-                    else "falls short, so it does not pay here"
-                )
+            if math.isnan(low):
+                outcome = "rests on too few users to test"
+            elif low >= WORTHWHILE_GAIN:
+                outcome = "clears that"
+            elif high < WORTHWHILE_GAIN:
+                outcome = "falls short, so it does not pay here"
             lines.append(
                 f"It tends to need a gain of {WORTHWHILE_GAIN} AUC to pay for its cost. {label}'s "
                 f"{signed(sign * gap.value, 4)} over {model_label(rival)} {outcome}."

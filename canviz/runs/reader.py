@@ -24,6 +24,11 @@ from canviz.runs.run import Member, Run
 REFERENCE_CASES = 16
 REFERENCE_TOLERANCE = 1e-3
 
+_NOT_A_FOLDER = (
+    "it is a file. For a log, use `canviz train`. For your own checkpoint, load it in a Python "
+    "file that calls canviz.adapt, and name that file with --adapter"
+)
+
 
 def read_run(path: Path, allow_nan_weights: bool = False) -> Run:
     """`allow_nan_weights` opens a run whose weights have turned to NaN, to report on them."""
@@ -137,8 +142,10 @@ def _load_model(folder: _Folder, name: str, data: Dataset, logits: Array) -> Mod
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not folder.is_dir():
-        advice = " Unzip it first." if folder.suffix == ".zip" else ""
-        raise InputError(f"{folder} is not a run: there is no such folder.{advice}")
+        reason = "there is no such folder"
+        if folder.is_file():
+            reason = "it is a file. Unzip it first" if folder.suffix == ".zip" else _NOT_A_FOLDER
+        raise InputError(f"{folder} is not a run: {reason}.")
     try:
         raw = json.loads(path.read_bytes())
         version = raw.get("format") if isinstance(raw, dict) else None

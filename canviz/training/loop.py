@@ -111,7 +111,8 @@ def fit(
                 best, best_step, checks_since_best = merit, step, 0
                 best_weights = copy.deepcopy(ranker.state_dict())
         observe(step / steps, record)
-        if recipe.patience and checks_since_best >= recipe.patience:
+        # Within the first pass, a flat AUC is a slow start and not overfitting.
+        if recipe.patience and checks_since_best >= recipe.patience and step >= per_epoch:
             break
     if best_weights is None:
         raise InputError("Training diverged: every score is NaN. Lower learning_rate.")

@@ -256,3 +256,35 @@ def test_the_callback_feeds_the_training_page(tmp_path):
             (loss.item(), norm.item())
         )
     assert "was not recorded" in opened().training().verdict()
+
+
+def test_a_second_sigmoid_is_never_applied_to_gates():
+    with pytest.raises(InputError, match="ends in a sigmoid"):
+        opened(gate_logits=True)
+
+
+def test_a_model_that_learned_nothing_gets_a_note():
+    def kinds(label):
+        found = opened(rows=ROWS.assign(label=label.astype(int))).check()["models"]["my-model"]
+        return [finding["kind"] for finding in found["findings"]]
+
+    logits = own_logits(OwnCan(), ROWS)
+    assert "near_chance" in kinds(logits < np.median(logits))
+    assert "near_chance" not in kinds(logits > np.median(logits))
+
+
+def test_lists_as_pandas_prints_them_are_read_under_any_header(tmp_path):
+    rows = ROWS.assign(
+        **{
+            name: ROWS[name].map(lambda x: str(np.array(x).tolist()))
+            for name in ("hist_item_id", "hist_cate_id")
+        }
+    )
+    rows.rename(columns={"hist_cate_id": "past_cate"}).to_csv(tmp_path / "rows.csv", index=False)
+
+    def renamed(model, batch):
+        names = {name: name for name in ROWS} | {"hist_cate_id": "past_cate"}
+        return feed(model, {name: batch[own] for name, own in names.items() if name != "user_id"})
+
+    run = opened(rows=tmp_path / "rows.csv", call=renamed, history="hist_item_id")
+    np.testing.assert_allclose(run.run.logits["my-model"], own_logits(OwnCan(), ROWS), atol=1e-4)

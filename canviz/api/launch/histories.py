@@ -33,7 +33,7 @@ def shorter(subject: Subject) -> Result:
     table.insert(0, "length", lengths)
     full, safe = table.iloc[-1], table[:-1][table["low"][:-1] > -TOLERATED]
     shown = safe.iloc[0] if len(safe) else table.iloc[-2]
-    opening = "" if len(safe) else f"Every cut may cost over {TOLERATED} AUC. "
+    opening = "" if len(safe) else f"No cut is sure to cost under {TOLERATED} AUC. "
     curves = [
         _auc_curve(subject, table),
         Curve("Latency for 100 candidates", table["median_ms"], NEUTRAL, "dot", right=True),
