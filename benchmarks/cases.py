@@ -22,8 +22,8 @@ RUNS = (
 )
 
 
-def write_log(path: Path, events: int, *types: tuple[str, ...]) -> None:
-    table = log_table(events, events // 100, events // 20, *types)
+def write_log(path: Path, events: int, each: int, *types: tuple[str, ...]) -> None:
+    table = log_table(events, events // each, events // 20, *types)
     pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
 
 
@@ -52,10 +52,11 @@ def main() -> None:
         for events, mode in RUNS:
             path = Path(folder) / f"{events}.csv"
             if not path.exists():
-                write_log(path, events)
+                write_log(path, events, 100)
             results.append({"events": events, "mode": mode} | apart(path, mode))
-        for events in (20_000, 200_000):
-            write_log(path := Path(folder) / "peer.csv", events, ("pv",))
+        for events in (20_000, 200_000, 1_000_000):
+            # The peer stops at a user's 50th event, so with 40 each both make nearly every case.
+            write_log(path := Path(folder) / "peer.csv", events, 40, ("pv",))
             ours, theirs = apart(path, "every-event"), peer("speed.py", "cases", path)
             ratio = round(theirs["seconds"] / ours["seconds"], 1)
             results.append(

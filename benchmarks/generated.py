@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 
 from benchmarks.common import FOLDER
 from canviz.ingest.options import Inputs
-from canviz.training.pipeline import train_run
 from canviz.training.recipe import load_recipe
 
 KEPT = FOLDER.parent / "runs" / "benchmarks"
@@ -38,6 +37,8 @@ def log_table(
 
 def generated_run(name: str, events: int, users: int, items: int, **data: object) -> Path:
     """`can` and `din` at their default sizes. They are barely trained, as only speed is read."""
+    from canviz.training.pipeline import train_run  # torch would count in other scripts' memory
+
     if not (KEPT / name).exists():
         KEPT.mkdir(parents=True, exist_ok=True)
         log, table = KEPT / f"{name}.parquet", log_table(events, users, items, ("pv",))

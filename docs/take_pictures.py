@@ -11,7 +11,7 @@ PICTURES = {
     "gate-cost": ("gates?model=can-saturated&tab=cost", 760),
     "training": ("training?model=can-saturated&against=can", 800),
     "heads": ("heads", 640),
-    "compare": ("compare?tab=slices", 640),
+    "compare": ("compare?tab=slices", 720),
     "fields": ("fields?model=can-fields", 760),
     "launch": ("launch?check=cache", 860),
 }

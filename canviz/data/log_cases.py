@@ -51,7 +51,12 @@ class Log:
 
 def time_order(time: Array, *ties: Array) -> Array:
     """Oldest first. Ties go by the given codes, so the order of the file never matters."""
-    return np.lexsort((*reversed(ties), time))
+    order = np.argsort(time)  # far faster than a lexsort, which only the ties then need
+    level = ~(time[order[1:]] > time[order[:-1]])
+    tied = np.flatnonzero(np.append(level, False) | np.append(False, level))
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.lexsort([key[rows] for key in (*reversed(ties), time)])]
+    return order
 
 
 def log_to_splits(log: Log, options: DataOptions, seed: int) -> Splits:
@@ -143,7 +148,9 @@ class _CaseBuilder:
     def _spans(self, rows: Array) -> tuple[Array, Array]:
         log = self.log
         moment_starts = np.searchsorted(log.time, log.time[rows])
-        by_user = np.argsort(log.user[rows], kind="stable")  # sorted queries bisect faster
+        by_user = np.argsort(
+            log.user[rows].astype(np.int64) * len(log.user) + rows
+        )  # sorted queries bisect faster
         start, stop = np.empty((2, len(rows), len(self.sequences)), np.int32)
         for column, (kind, sequence) in enumerate(zip(self._types, self.sequences, strict=True)):
             base = self._key(kind, log.user[rows[by_user]])

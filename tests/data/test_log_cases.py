@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from canviz.data.log_cases import time_order
 from canviz.data.schema import UNKNOWN
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
@@ -136,3 +137,9 @@ def test_sampling_keeps_whole_users_and_reports_the_rest(tmp_path):
     assert 25 < len(users) < 65
     assert result.accounts[0].used == log["user_id"].isin(users).sum()
     assert result.accounts[0].read == len(log)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 3)] * 3), max_size=30))
+def test_events_are_ordered_by_time_and_then_by_their_codes(events):
+    time, *codes = np.array(events, float).reshape(-1, 3).T
+    assert time_order(time, *codes).tolist() == sorted(range(len(events)), key=events.__getitem__)
