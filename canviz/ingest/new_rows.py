@@ -96,11 +96,15 @@ def _roles(table: Table, known: Dataset, trained: Columns, options: ReadOptions)
         if role in ("user", "item", "time", "history")
         and all(find_column(table, column) and column not in told for column in columns)
     }
-    for spelling in ("hist_{}", "{}"):  # by name, as histories of one item do not look like lists
-        found = (find_column(table, spelling.format(s.name)) for s in known.schema.sequences)
-        if len(named := list(filter(None, found))) == len(known.schema.sequences) > 1:
-            same.setdefault("history", named)
+    named = [s.name for s in known.schema.sequences if find_column(table, s.name)]
+    if len(named) == len(known.schema.sequences) > 1:
+        same.setdefault("history", named)
     roles = guess_main_roles(table, same | options.columns, prepared=True)
+    if "history" not in same | options.columns:  # histories of one item do not look like lists
+        spelt = [f"hist_{s.name}{end}" for s in known.schema.sequences for end in ("", "_times")]
+        found = filter(None, (find_column(table, name) for name in spelt))
+        if histories := list(dict.fromkeys([*roles.get("history", []), *found])):
+            roles["history"] = histories
     require_roles(table, roles, ("user", "item", "history"))
     for role in ("user", "item", "time", "history"):
         table.account.columns |= dict.fromkeys(roles.get(role, []), role)

@@ -49,7 +49,7 @@ def test_upload_confirm_train_and_land_on_the_overview(visit, address, folder):
 
     other = visit(f"{address}/data?tab=open")
     expect(other.get_by_test_id("stSidebar")).to_contain_text("Complete Journey")
-    pick(other, "Run folder", "runs/events")
+    pick(other, "Run folder, or a Parquet file of recorded scores", "runs/events")
     other.get_by_role("button", name="Open this run").click()
     expect(other.locator("h1")).to_have_text("Overview")
     other.get_by_role("link", name="Data", exact=True).click()

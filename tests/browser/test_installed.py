@@ -48,9 +48,9 @@ def test_an_installed_copy_opens_the_demo(source, tmp_path, demo, visit):
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     options = ("--no-deps", "--no-build-isolation", "--no-index", "--ignore-installed")
     call(python, "-m", "pip", "install", *options, source(tmp_path), cwd=tmp_path)
-    assert call(python, "-c", "import canviz; print(canviz.DEMO)", cwd=tmp_path).startswith(
-        str(site)
-    )
+    assert call(
+        python, "-c", "from canviz.locations import DEMO; print(DEMO)", cwd=tmp_path
+    ).startswith(str(site))
     with serving(command=[python.with_name("canviz")], cwd=tmp_path) as (address, _):
         page = visit(f"{address}/compare")
         assert page.locator(".cv-answer").inner_text().strip() == demo.compare().verdict()
