@@ -58,7 +58,7 @@ with widgets.progress() as progress:
 if faults:
     widgets.linked(part("findings", faults), "faults")
 else:
-    widgets.text("No model has a fault: no NaN weights, and no unit with many stuck gates.")
+    widgets.text("No fault was found in the weights and gates that canviz can see.")
 for model in explorer.models:
     anatomy = explorer.anatomy(model)
     likely: dict[Need, str] = {"gates": anatomy.likely_gates, "attention": anatomy.likely_attention}
