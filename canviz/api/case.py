@@ -15,21 +15,17 @@ from canviz.analysis.effects import Effects, behaviour_gates, head_effects, meas
 from canviz.analysis.ranking import POOL, TOP, Ranking
 from canviz.analysis.shapley import Shapley, shapley_values
 from canviz.anatomy import Anatomy, Need
+from canviz.api import case_figures
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
-from canviz.charts import case as charts
 from canviz.data.batch import Batch
 from canviz.data.vocabulary import decode_target
-from canviz.errors import InputError
-from canviz.metrics import corrected
 from canviz.model import Attributions, Model
 from canviz.progress import Progress, silent
 from canviz.report.story import Setting, Standing, tell, tell_recorded
-from canviz.report.wording import count, model_label, score_text, shortened
+from canviz.report.wording import model_label, score_text
 
 T = TypeVar("T")
-WATERFALL_STEPS = 9
-ORDER_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -296,71 +292,25 @@ class Case:
         self, model: str | None = None, by: str = "item", plain: bool = False
     ) -> go.Figure:
         """Shapley values summed `by` "item" or "category". `plain` shows scores, not logits."""
-        if by not in ("item", "category"):
-            raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
-        space, shapley, items = self.space, self.shapley(model), self.batch.behaviours.item
-        column = space.data.items["name" if by == "item" else "category"]
-        names = column.iloc[items].fillna("no category").to_numpy()
-        group = pd.factorize(items if by == "item" else names)[0]
-        totals = np.bincount(group, shapley.values)
-        shown = np.argsort(-np.abs(totals))[
-            : WATERFALL_STEPS + (len(totals) == WATERFALL_STEPS + 1)
-        ]
-        steps = []
-        for number in shown[np.argsort(-totals[shown])]:
-            members = group == number
-            label = shortened(names[members][0], 36) + f" \u00d7{members.sum()}" * int(
-                members.sum() > 1
-            )
-            steps.append(charts.Step(label, *shapley.total(members)))
-        if len(totals) > len(shown):
-            label = count(len(totals) - len(shown), f"other {by}").replace("ys", "ies")
-            steps.append(charts.Step(label, *shapley.total(~np.isin(group, shown))))
-        start = np.array(shapley.empty_logit)
-        if plain:
-            start = corrected(start, space.about.source.negatives_kept)
-        score = space.wording.score if plain else None
-        return charts.waterfall(float(start), steps, space.colours[self._name(model)], score)
+        return case_figures.waterfall(self, self._name(model), by, plain)
 
     def field_figure(self, model: str | None = None) -> go.Figure:
-        found = self.attributions(model)
-        values = found.fields | {"(the history)": float(found.dimensions.sum())}
-        ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
-        return charts.signed_bars(ordered, f"{model_label(self._name(model))}: share of the logit")
+        return case_figures.fields(self, self._name(model))
 
     def gate_figure(self, model: str | None = None, second_target: bool = False) -> go.Figure:
         self.space.require(self._name(model), "heads")
-        anatomy, gate = self._anatomy(model), self.effects(model).gate
+        gate = self.effects(model).gate
         if second_target:
             trace = self._measured(
                 "second trace", model, lambda m: m.second().trace(self.batch), "second target"
             )
-            gate = behaviour_gates(anatomy, self.batch, trace)
+            gate = behaviour_gates(self._anatomy(model), self.batch, trace)
         assert gate is not None
-        places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
-        dimensions = [f"head {head + 1}, {field}" for head, field in places]
-        names = self.space.item_names[self.batch.behaviours.item[self.newest_first]]
-        labels = [shortened(name, 28) for name in names]
-        return charts.gate_heatmap(gate[self.newest_first], labels, dimensions)
+        return case_figures.gates(self, self._name(model), gate)
 
     def co_action_figure(self, model: str | None = None) -> go.Figure:
         """For the behaviours whose terms move the logit most."""
-        table = self.co_action(model)
-        # Repeats of an item in one sequence all give the same terms.
-        kin = table.groupby(
-            [self.batch.sequence[table.index], self.batch.behaviours.item[table.index]]
-        )
-        table = table.assign(times=kin["name"].transform("size"))[kin.cumcount() == 0]
-        top = table.loc[table.filter(like="effect_").abs().sum(axis=1).nlargest(ORDER_ROWS).index]
-        effects, sizes = (top.filter(like=what).to_numpy() for what in ("effect_", "size_"))
-        return charts.order_bars(
-            effects,
-            sizes,
-            [
-                shortened(name, 32) + f" (each of {n})" * (n > 1)
-                for name, n in zip(top["name"], top["times"], strict=True)
-            ],
-        )
+        return case_figures.co_action(self, self._name(model))
 
     @cached_property
     def _origin(self) -> Array:
