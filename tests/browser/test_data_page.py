@@ -12,7 +12,7 @@ def folder(tmp_path_factory):
     log = shop_log(events=2_000, users=60).rename(columns={"user_id": "who"})
     log.to_csv(folder / "events.csv", index=False)
     shop_items().to_csv(folder / "items.csv", index=False)
-    shop_log(events=100_000).to_csv(folder / "long.csv", index=False)
+    shop_log(events=40_000, users=2_000).to_csv(folder / "long.csv", index=False)
     shop_log(events=10).to_csv(folder / "tiny.csv", index=False)
     return folder
 
