@@ -40,6 +40,7 @@ class Anatomy:
     rescores: bool = True  # False for a recording
     quick: bool = True  # any subset of a history can be scored from one pass
     hiding: str = ""  # how a behaviour is hidden, where the others may not keep their places
+    inexact_ranks: str = ""  # why rivals cannot be scored exactly, in words that follow its name
     likely_gates: str = ""  # what a user who named none might name
     likely_attention: str = ""
 

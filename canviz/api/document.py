@@ -9,6 +9,7 @@ from canviz.api.case import Case
 from canviz.api.workspace import Workspace
 from canviz.progress import Progress
 from canviz.report.html import render, stylesheet
+from canviz.report.verdicts import RULES_NOTE
 from canviz.report.wording import SHAPLEY_NOTE
 
 CHART_WIDTH = 700  # fits a printed page
@@ -45,6 +46,8 @@ def report_html(
         "report",
         can_and_din={space.anatomy(model).kind for model in models} == {"can", "din"},
         about=space.about,
+        warnings=space.warnings,
+        rules_note=RULES_NOTE,
         wording=space.wording,
         model=models[0],
         summary=summary,

@@ -45,6 +45,11 @@ class Workspace:
     def anatomy(self, model: str) -> Anatomy:
         return self.run.members[model].anatomy
 
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before any of this run's metrics."""
+        return self.about.source.warnings
+
     def lacks(self, model: str, *needs: Need) -> str | None:
         """A sentence on why a view with these needs does not apply, if it does not."""
         reason = self.anatomy(self.run.model_name(model)).lacks(*needs)

@@ -28,6 +28,7 @@ from canviz.errors import InputError
 NO_LABEL = -1
 SHORT_HISTORY = 5
 RARE_EXAMPLES = 100
+IMPRESSIONS = ("impression", "imp", "exposure", "expose", "show", "shown", "曝光", "展现", "展示")
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,18 @@ def time_order(time: Array, *ties: Array) -> Array:
 
 
 def log_to_splits(log: Log, options: DataOptions, seed: int) -> Splits:
+    acts = [name for name in log.behaviours if name not in IMPRESSIONS]
+    shown_apart = log.label is None and not options.targets and 0 < len(acts) < len(log.behaviours)
+    if shown_apart:
+        options = options.model_copy(update={"targets": tuple(acts)})
     builder = _CaseBuilder(log, options, seed)
     targets = builder.targets
     part = np.searchsorted(builder.boundaries, log.time[targets], "right")
     rows_by_part = [targets[part == number] for number in range(len(PARTS))]
     chosen, notes = limit_parts(rows_by_part, options, seed, builder.cases_per_event)
     parts = [builder.cases(rows) for rows in chosen]
+    if shown_apart:
+        notes.append(f"Impressions are history only. The positives are: {', '.join(acts)}.")
     if builder.unmatched:
         notes.append(
             f"Events that are in histories only, as no other user's item could serve as their "

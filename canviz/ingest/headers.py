@@ -65,7 +65,6 @@ OUTCOME = re.compile(
     r"(play|watch|view|stay|read)(ed)?(time|duration|ratio)|dwell|longview|停留|(播放|观看)时长"
     r"|^is(like|follow|comment|forward|share|hate|buy)"
 )
-IMPRESSIONS = ("impression", "imp", "exposure", "expose", "show", "shown", "曝光", "展现", "展示")
 PRICE = re.compile(r"price|价格|单价")
 AMOUNT = re.compile(
     r"price|amount|cost|count|quantity|qty|rating|score|duration|age$|year|len|价|金额|数量|年龄|评分"

@@ -15,7 +15,6 @@ from canviz.errors import InputError
 from canviz.ingest.attributes import SideTable
 from canviz.ingest.event_log import read_log
 from canviz.ingest.fields import FieldPlanner
-from canviz.ingest.headers import IMPRESSIONS
 from canviz.ingest.options import FIELD_ROLES, Columns, Inputs, ReadOptions
 from canviz.ingest.prepared import prepared_to_splits
 from canviz.ingest.roles import find_column, main_roles, side_roles
@@ -65,10 +64,6 @@ def load(
         log, notes = read_log(table, roles, item_table, user_table, planner, options)
         del table  # the text is several times the size of the log
         pa.default_memory_pool().release_unused()
-        acts = [name for name in log.behaviours if name not in IMPRESSIONS]
-        if log.label is None and not options.targets and 0 < len(acts) < len(log.behaviours):
-            options = options.model_copy(update={"targets": tuple(acts)})
-            notes.append(f"Impressions are history only. The positives are: {', '.join(acts)}.")
         splits = log_to_splits(log, options, seed)
         splits = replace(splits, notes=(*notes, *splits.notes))
     splits = replace(splits, warnings=(*splits.warnings, *planner.warnings))

@@ -30,6 +30,8 @@ from canviz.report.wording import (
 
 _NOTABLE_SHARE = 0.002
 
+RULES_NOTE = "The repeat-count rule, where shown, just counts how often the item is in the history."
+
 
 def quality(areas: dict[str, float], cases: int, wording: Wording, held_out: bool) -> str:
     best = max(areas, key=areas.__getitem__)
