@@ -13,8 +13,8 @@ from canviz.data.schema import Schema
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
 from canviz.nn.ranker import Ranker
-from canviz.training.loop import Stepper
 from canviz.training.recipe import ModelRecipe
+from canviz.training.stepper import Stepper
 from tests.support.literal import Literal, pad
 from tests.support.planted import random_cases
 

@@ -1,9 +1,9 @@
 """The shape of a network, as stored beside its weights."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from canviz.anatomy import Anatomy, GateUnit
 from canviz.arrays import Array
@@ -12,6 +12,8 @@ from canviz.data.schema import Frozen, Schema
 ModelKind = Literal[
     "can", "din", "pool", "can-fields", "can-micro", "dien", "dsin", "deepfm", "xdeepfm"
 ]
+TowerWidth = Annotated[int, Field(ge=1, le=16_384)]
+FeatureMaps = Annotated[int, Field(ge=1, le=4_096)]
 _DESCRIPTIONS = {
     "pool": "Mean of the history",
     "can-fields": "Gated attention between fields",
@@ -49,7 +51,7 @@ class Architecture(Frozen):
     kind: ModelKind
     width: int = Field(default=64, ge=2, le=1024)
     hidden: int = Field(default=128, ge=1, le=4096)
-    tower: tuple[PositiveInt, ...] = Field(default=(256, 128), min_length=1, max_length=4)
+    tower: tuple[TowerWidth, ...] = Field(default=(256, 128), min_length=1, max_length=4)
     field_width: int = Field(default=8, ge=1, le=256)
     embedding_std: float = Field(default=0.3, gt=0)
     positions: bool = True
@@ -70,7 +72,7 @@ class Architecture(Frozen):
     field_gains: bool = True
     fusion: Literal["product", "concat"] = "product"
     session_gap: float = Field(default=1_800, gt=0)
-    cin: tuple[PositiveInt, ...] = Field(default=(32, 32), min_length=1, max_length=4)
+    cin: tuple[FeatureMaps, ...] = Field(default=(32, 32), min_length=1, max_length=4)
 
     @model_validator(mode="before")
     @classmethod

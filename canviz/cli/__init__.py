@@ -6,9 +6,9 @@ import sys
 import typer
 
 from canviz.cli import evaluate, experiment, inspect, launch, serve, train
-from canviz.errors import InputError
-
-BAD_INPUT = 2
+from canviz.cli.exits import exit_status
+from canviz.cli.terminal import tolerate_any_encoding
+from canviz.interrupts import exiting_cleanly
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -35,11 +35,8 @@ def default(context: typer.Context) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the command in `arguments`, or else on the command line, and exit with its status."""
     gc.set_threshold(20_000)  # at the usual 700, collecting takes a sixth of the time to import
-    try:
-        app(arguments, prog_name="canviz")
-    except InputError as error:
-        from canviz.cli.terminal import say
-
-        say(f"Error: {error}", error=True)
-        sys.exit(BAD_INPUT)
+    tolerate_any_encoding()
+    with exiting_cleanly():
+        sys.exit(exit_status(lambda: app(arguments, prog_name="canviz")))

@@ -1,5 +1,7 @@
 """Output for people: results on standard output, progress and warnings on standard error."""
 
+import codecs
+import io
 import json
 import re
 import sys
@@ -18,15 +20,56 @@ if TYPE_CHECKING:
     from canviz.api.explorer import Explorer
     from canviz.api.result import Result
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+
+# These set the direction of all that follows them on a line, canviz's own words included.
+_DIRECTION = re.compile(r"[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+_IN_ASCII = {
+    "→": "->",
+    "←": "<-",
+    "−": "-",
+    "–": "-",
+    "—": "-",
+    "×": "x",
+    "±": "+/-",
+    "…": "...",
+    "≥": ">=",
+    "≤": "<=",
+    "≈": "~",
+    "“": '"',
+    "”": '"',
+    "‘": "'",
+    "’": "'",
+    "·": "-",
+}
 
 
 def say(text: str = "", error: bool = False) -> None:
+    """Print `text` on standard output or, with `error`, on standard error."""
+    print(_harmless(text), file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def tolerate_any_encoding() -> None:
+    """Spell out what the output's encoding lacks. On Windows, a file gets cp1252 or GBK."""
+    codecs.register_error("canviz-spell", _spell)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="canviz-spell")
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_IN_ASCII.get(sign, ascii(sign)[1:-1]) for sign in lacking), error.end
+
+
+def _harmless(text: str) -> str:
     """Control characters in a user's text could drive the terminal, so they are blanked."""
-    print(_CONTROL.sub(" ", text), file=sys.stderr if error else sys.stdout, flush=True)
+    return _DIRECTION.sub("", _CONTROL.sub(" ", text))
 
 
 def say_json(value: object) -> None:
+    """Print `value` as JSON, in ASCII."""
     print(json.dumps(value, indent=1, allow_nan=False))
 
 
@@ -37,10 +80,13 @@ def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool)
 
 
 def say_result(result: "Result") -> None:
+    """Print a check's `result`: its verdict, table, method and any recipe."""
     say(result.sentence)
     if len(result.rows):
         say_table(*result.spelt_table())
-    say(result.method + f"\nTo try, in a recipe:\n{result.recipe}" * bool(result.recipe))
+    say(result.method)
+    if result.recipe:
+        say(f"To try, in a recipe:\n{result.recipe}")
 
 
 def say_table(header: list[str], rows: list[list[str]]) -> None:
@@ -57,14 +103,18 @@ def say_table(header: list[str], rows: list[list[str]]) -> None:
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal. In a log, a line at each task's start and at each quarter."""
     console = Console(stderr=True)
-    columns = (bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TaskProgressColumn())
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+    )
     display = bars.Progress(*columns, bars.TimeRemainingColumn(), console=console, transient=True)
     bar, last = display.add_task("Starting"), ("", -1)
 
     def show(task: str, done: float) -> None:
         nonlocal last
         if task != last[0]:
-            display.reset(bar, description=task, total=1)
+            display.reset(bar, description=_harmless(task), total=1)
         display.update(bar, completed=done)
         if (task, int(done * 4)) != last and not console.is_terminal:
             say(f"{task}: {done:.0%}", error=True)

@@ -20,6 +20,7 @@ from canviz.cli.arguments import (
     Users,
 )
 from canviz.cli.evaluate import print_metrics
+from canviz.cli.exits import INCOMPLETE
 from canviz.cli.terminal import progress_bar, say, say_table
 
 
@@ -51,7 +52,7 @@ def train(
     decimal: DecimalMark = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train models on your data, and write a run."""
+    """Train models on your data, and write a run. Run it again to resume."""
     from canviz.ingest.options import Inputs, parse_column_flags
     from canviz.runs.manifest import Source
     from canviz.training.recipe import load_recipe
@@ -78,11 +79,19 @@ def train(
             def loaded(self, source: Source, test_cases: int) -> None:
                 say("\n".join(source.describe(test_cases)))
 
+            def note(self, text: str) -> None:
+                say(text, error=True)
+
         inputs = Inputs(data=data, items=items, users=users, test=test)
-        train_run(inputs, recipe, out, overwrite, Printer())
-    say()
-    print_metrics(canviz.open(out))
-    say(f"\nOpen it with: canviz serve {shlex.quote(str(out))}")
+        written = train_run(inputs, recipe, out, overwrite, Printer())
+    try:
+        say()
+        print_metrics(canviz.open(written.folder))
+        say(f"\nOpen it with: canviz serve {shlex.quote(str(written.folder))}")
+    finally:
+        _tell(written.shortfalls)
+    if written.shortfalls:
+        raise typer.Exit(INCOMPLETE)
 
 
 def sweep(
@@ -103,13 +112,17 @@ def sweep(
     recipe = load_recipe(config, device=device, read={"columns": parse_column_flags(column or [])})
     from canviz.training.sweep import run_sweep
 
+    inputs = Inputs(data=data, items=items, users=users, test=test)
     with progress_bar() as show:
-        run_sweep(Inputs(data=data, items=items, users=users, test=test), recipe, out, show)
+        failures = run_sweep(inputs, recipe, out, show, lambda text: say(text, error=True))
     results = canviz.open_sweep(out)
     write_whole(out / "sweep.html", results.report().encode())
     say(results.verdict())
     say_table(*results.spelt_table())
     say(f"The chart is in {out / 'sweep.html'}")
+    if failures:
+        _tell(failures)
+        raise typer.Exit(INCOMPLETE)
 
 
 def score(
@@ -138,3 +151,8 @@ def score(
     say("\n".join(notes))
     write_whole(out, safe_csv(scored))
     say(f"Wrote {len(scored):,} rows to {out}")
+
+
+def _tell(shortfalls: list[str]) -> None:
+    for sentence in shortfalls:
+        say(sentence, error=True)

@@ -87,4 +87,5 @@ class Manifest(About):
     seed: int
     features: Schema
     models: dict[ModelName, ModelEntry] = Field(min_length=1)
+    failed: dict[ModelName, str] = Field(default_factory=dict)  # the recipe's other models, and why
     files: dict[FileName, str] = Field(default_factory=dict)  # the SHA-256 of each

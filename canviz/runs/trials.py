@@ -1,20 +1,23 @@
 """A sweep's folder: its plan, and a file for each trial that has finished."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import safetensors.numpy
-from pydantic import StringConstraints, ValidationError
+from pydantic import Field, StringConstraints, ValidationError
 from safetensors import SafetensorError
 
 from canviz.arrays import Array
 from canviz.data.schema import Frozen
-from canviz.errors import InputError, first_problem
+from canviz.errors import InputError, WriteError, first_problem
+from canviz.runs.destination import files_in
 from canviz.runs.manifest import ModelName
-from canviz.runs.writer import write_whole
+from canviz.runs.writer import check_writable, write_whole
 
 PLAN = "sweep.json"
+_TRIAL_FILE = re.compile(r"trials/[0-9a-f]+\.safetensors")
 
 
 class Trial(Frozen):
@@ -31,6 +34,7 @@ class Trial(Frozen):
 class Plan(Frozen):
     title: str
     trials: list[Trial]
+    failed: dict[str, str] = Field(default_factory=dict)  # why, by the trial's key
 
 
 @dataclass(frozen=True)
@@ -41,17 +45,22 @@ class Outcome:
     logit: Array
 
 
-def write_plan(folder: Path, plan: Plan) -> None:
-    if folder.is_file() or (any(folder.glob("*")) and not (folder / PLAN).exists()):
+def check_sweep_folder(folder: Path) -> None:
+    """Raise InputError unless `folder` can be written, and is new, empty or a sweep's."""
+    check_writable(folder)
+    if not folder.exists() or (folder / PLAN).exists():
+        return
+    if folder.is_file() or not all(map(_TRIAL_FILE.fullmatch, files_in(folder))):
         raise InputError(f"{folder} already exists, and is not a sweep. Choose another --out.")
-    try:
-        (folder / "trials").mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+
+
+def write_plan(folder: Path, plan: Plan) -> None:
+    """Make `plan` the one that the sweep in `folder` is read by."""
     write_whole(folder / PLAN, plan.model_dump_json(indent=1).encode())
 
 
 def read_plan(folder: Path) -> Plan:
+    """The plan of the sweep in `folder`. Raises InputError if there is none."""
     try:
         return Plan.model_validate_json((folder / PLAN).read_bytes())
     except OSError as error:
@@ -63,6 +72,11 @@ def read_plan(folder: Path) -> Plan:
 
 
 def write_outcome(folder: Path, key: str, outcome: Outcome) -> None:
+    """Store what the trial `key` of the sweep in `folder` measured."""
+    try:
+        _file(folder, key).parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WriteError.of(folder, error) from error
     write_whole(_file(folder, key), safetensors.numpy.save(vars(outcome)))
 
 

@@ -1,17 +1,21 @@
-"""Write a run beside its destination, and move it into place only when it is whole."""
+"""Write a run or a file, whole or not at all."""
 
 import hashlib
 import json
 import os
-import shutil
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from filelock import FileLock
 
-from canviz.errors import InputError
+from canviz.errors import InputError, WriteError
+from canviz.interrupts import postponed
+from canviz.runs import destination
 from canviz.runs.manifest import MANIFEST, Manifest
+from canviz.runs.saved_work import SavedWork
 
 
 def parquet_bytes(table: pd.DataFrame) -> bytes:
@@ -25,74 +29,136 @@ def parquet_bytes(table: pd.DataFrame) -> bytes:
 
 
 def check_destination(folder: Path, overwrite: bool) -> None:
-    """Refuse before any work is done."""
-    parent = next(path for path in folder.absolute().parents if path.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"{folder} cannot be written: {parent} is not a writable folder.")
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    """Raise InputError, before any work is done, unless a run may be written to `folder`.
+
+    It must be new or empty or, with `overwrite`, hold a run and nothing else.
+    """
+    check_writable(folder)
+    if not folder.exists():
+        return
+    found = set(destination.files_in(folder)) if folder.is_dir() else {folder.name}
+    if found <= destination.half_moved(folder):
         return
     if not overwrite:
         raise InputError(f"{folder} already exists. Choose another --out, or pass --overwrite.")
     try:
-        own = {MANIFEST, *json.loads((folder / MANIFEST).read_bytes())["files"]}
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        own = {MANIFEST, *json.loads(destination.manifest_in(folder))["files"]}
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} is not a run, so it will not be overwritten.") from error
-    for path in folder.rglob("*"):
-        if path.is_file() and path.relative_to(folder).as_posix() not in own:
-            raise InputError(f"{path} is not part of the run. Move it away before overwriting.")
+    if foreign := found - own:
+        raise InputError(
+            f"{folder / min(foreign)} is not part of the run. Move it away before overwriting."
+        )
+
+
+def check_writable(folder: Path) -> None:
+    """Raise InputError unless files can be made in `folder`, which need not exist yet."""
+    for path in (folder, *folder.absolute().parents):
+        try:
+            path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise InputError(f"{folder} cannot be written: {error.strerror}.") from error
+        if path == folder and not path.is_dir():
+            continue  # a file in the way is for the caller to name
+        if not path.is_dir() or not os.access(path, os.W_OK | os.X_OK):
+            raise InputError(f"{folder} cannot be written: {path} is not a writable folder.")
+        return
 
 
 def write_run(
-    folder: Path, manifest: Manifest, files: Iterable[tuple[str, bytes]], overwrite: bool = False
-) -> None:
+    folder: Path,
+    manifest: Manifest,
+    files: Iterable[tuple[str, bytes]],
+    overwrite: bool = False,
+    earlier: bytes | None = None,
+) -> Path:
+    """Write a run of `manifest` and the named `files`, and return where it is.
+
+    That is `folder`, unless something that may not be replaced has appeared there: then the run
+    takes a free name nearby. With `overwrite`, only the run whose manifest is `earlier` is
+    replaced, if that is given.
+    """
     target = folder.resolve()
-    staging = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
-    previous = staging.with_name(f"{target.name}.{uuid.uuid4().hex[:8]}.previous")
-    try:
-        digests = {}
-        for name, content in files:
-            _write_through(staging / name, content)
-            digests[name] = hashlib.sha256(content).hexdigest()
-        complete = manifest.model_copy(update={"files": digests})
-        _write_through(staging / MANIFEST, complete.model_dump_json(indent=1).encode() + b"\n")
-        check_destination(folder, overwrite)
-        if target.exists():
-            target.rename(previous)
-        staging.rename(target)
-    except OSError as error:
-        raise InputError(f"{folder} could not be written: {error.strerror}.") from error
-    finally:
-        if previous.exists() and not target.exists():
-            previous.rename(target)
-        for leftover in (staging, previous):
-            shutil.rmtree(leftover, ignore_errors=True)
+    with SavedWork(destination.work_folder(target)) as work:
+        staged, turn = work.scratch / "run", work.folder / "moving.lock"
+        try:
+            digests = {}
+            for name, content in files:
+                (staged / name).parent.mkdir(parents=True, exist_ok=True)
+                _write_through(staged / name, content)
+                digests[name] = hashlib.sha256(content).hexdigest()
+            complete = manifest.model_copy(update={"files": digests})
+            _write_through(staged / MANIFEST, complete.model_dump_json(indent=1).encode() + b"\n")
+            with FileLock(turn), postponed():
+                unchanged = earlier in (None, destination.manifest_in(target))
+                if not _is_free(target, overwrite and unchanged):
+                    return destination.move_aside(staged, target)
+                destination.move_in(staged, target)
+                return folder
+        except OSError as error:
+            raise WriteError.of(folder, error) from error
+        finally:
+            with suppress(OSError):
+                turn.unlink()
 
 
 def check_output(path: Path, overwrite: bool, signature: str | None = None) -> None:
-    """An earlier output of the same command, known by its `signature`, may be replaced unasked."""
-    if path.is_dir() or not path.absolute().parent.is_dir():
-        raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
-    if path.exists() and not overwrite:
+    """Raise InputError, before any work is done, unless a file may be written to `path`.
+
+    An earlier output of the same command, known by its `signature`, may be replaced unasked. Any
+    other file needs `overwrite`.
+    """
+    try:
+        if (path.exists() and not path.is_file()) or not path.absolute().parent.is_dir():
+            raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
+        if not os.access(parent := path.resolve().parent, os.W_OK):
+            raise InputError(f"{path} cannot be written: {parent} is not a writable folder.")
+        if overwrite or not path.exists():
+            return
         with path.open("rb") as file:
             head = file.read(2**16)
-        if head and (signature is None or signature.encode() not in head):
-            raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from error
+    if head and (signature is None or signature.encode() not in head):
+        raise InputError(f"{path} already exists. Choose another --out, or pass --overwrite.")
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """All of it or nothing."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    """Write all of `content` to `path`, or raise WriteError and leave `path` as it was.
+
+    What a killed process left of an earlier attempt is removed.
+    """
+    target = Path(os.path.realpath(path))
+    stem = f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:8]}."
+    partial = target.with_name(f"{stem}{uuid.uuid4().hex[:8]}.partial")
     try:
-        partial.write_bytes(content)
-        os.replace(partial, path)
+        _write_through(partial, content)
+        try:
+            os.replace(partial, target)
+        except FileNotFoundError:
+            if not target.exists():  # or else a writer beside this one finished, and tidied up
+                raise
+        for leftover in target.parent.glob(f"{stem}*.partial"):
+            with suppress(OSError):
+                leftover.unlink()
     except OSError as error:
-        raise InputError(f"{path} could not be written: {error.strerror}.") from error
+        raise WriteError.of(path, error) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _is_free(folder: Path, overwrite: bool) -> bool:
+    try:
+        check_destination(folder, overwrite)
+    except InputError:
+        return False
+    return True
 
 
 def _write_through(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(content)
         file.flush()

@@ -14,23 +14,31 @@ from typing import Literal
 from canviz.data.schema import Frozen
 from canviz.errors import InputError
 from canviz.ingest.options import Inputs
+from canviz.interrupts import exiting_cleanly, status_after
 from canviz.runs.manifest import Source
 from canviz.training.recipe import Recipe
 from canviz.training.watcher import Record, Watcher
 
 
 class Order(Frozen):
+    """What to train. An order that was stopped resumes when it is given again."""
+
     inputs: Inputs
     recipe: Recipe
     out: Path
 
 
 class Job:
+    """The process that carries out `order`, and what it has reported so far."""
+
     def __init__(self, order: Order) -> None:
         self.order = order
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.task, self.done = "Starting", 0.0
         self.account: list[str] = []
+        self.notes: list[str] = []  # of resumed work, and failed models
+        self.shortfalls: list[str] = []  # how the finished run differs from the order
+        self.folder = str(order.out)  # where the finished run is
         self.checks: list[tuple[str, int, float]] = []  # model, step, validation AUC
         self.error = "Training stopped unexpectedly. The server's terminal has the details."
         # -P: nothing is imported from the working folder, where users' files are.
@@ -42,9 +50,10 @@ class Job:
         )
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()
-        atexit.register(self._process.terminate)
+        atexit.register(self.cancel)
 
     def cancel(self) -> None:
+        """Stop, and wait until the work so far is saved."""
         self._process.terminate()
         self._follower.join()
 
@@ -56,22 +65,28 @@ class Job:
             for line in process.stdout:
                 news = json.loads(line)
                 self.checks += news.pop("checks", [])
+                self.notes += news.pop("notes", [])
                 vars(self).update(news)
+        if process.returncode == -_KILLED:
+            self.error = "Training was killed, perhaps for lack of memory. Finished work is saved."
         stopped = process.returncode in (_STOPPED, -signal.SIGTERM)
         self.state = "finished" if not process.returncode else "cancelled" if stopped else "failed"
 
 
-_STOPPED = 128 + signal.SIGTERM
+_STOPPED = status_after(signal.SIGTERM)
+_KILLED = 9
 _jobs: dict[str, Job] = {}
 
 
 def start(order: Order) -> str:
+    """Begin `order` in a new process, and return the key by which to find its job."""
     key = secrets.token_hex(8)
     _jobs[key] = Job(order)
     return key
 
 
 def find(key: str) -> Job:
+    """The job that `start` gave this `key`. Raises KeyError if there is none."""
     return _jobs[key]
 
 
@@ -87,6 +102,9 @@ class _Reporter(Watcher):
     def loaded(self, source: Source, test_cases: int) -> None:
         self.send(account=source.describe(test_cases))
 
+    def note(self, text: str) -> None:
+        self.send(notes=[text])
+
     def step(self, model: str, done: float, record: Record | None) -> None:
         super().step(model, done, record)
         if record and "validation_auc" in record:
@@ -94,8 +112,7 @@ class _Reporter(Watcher):
 
 
 def _work() -> None:
-    # As an exception, so that a half-written run is cleared away.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_STOPPED))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then stops this
     order, reporter = Order.model_validate_json(sys.stdin.buffer.read()), _Reporter()
     import torch
 
@@ -103,11 +120,16 @@ def _work() -> None:
 
     torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # a core is left to viewers
     try:
-        train_run(order.inputs, order.recipe, order.out, watcher=reporter)
+        written = train_run(order.inputs, order.recipe, order.out, watcher=reporter)
     except InputError as error:
         reporter.send(error=str(error))
         sys.exit(2)
+    reporter.send(folder=str(written.folder), shortfalls=written.shortfalls)
 
 
 if __name__ == "__main__":
-    _work()
+    with exiting_cleanly():
+        try:
+            _work()
+        except BrokenPipeError:  # the server was killed, and the work is saved
+            os._exit(_STOPPED)

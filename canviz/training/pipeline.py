@@ -2,40 +2,45 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import safetensors.numpy
 
 from canviz.analysis.overall import Coverage, PairGap, SliceGaps
 from canviz.analysis.selection import default_pair
 from canviz.analysis.slices import Slices, slice_table
-from canviz.analysis.stored import STORED
 from canviz.anatomy import Anatomy
-from canviz.architecture import option_applies
-from canviz.arrays import Array
 from canviz.data.batch import Dataset
 from canviz.data.schema import UNKNOWN
+from canviz.errors import InputError, WriteError
 from canviz.ingest.load import Loaded, load
 from canviz.ingest.options import Inputs
-from canviz.model import score_cases
-from canviz.nn.loaded import LoadedRanker
+from canviz.interrupts import postponed
+from canviz.runs.destination import manifest_in, work_folder
 from canviz.runs.layout import summary_file, to_tables, weights_file
-from canviz.runs.manifest import Manifest, Metrics, ModelEntry, Source
+from canviz.runs.manifest import Manifest, Source
+from canviz.runs.saved_work import SavedWork
 from canviz.runs.writer import check_destination, parquet_bytes, write_run
-from canviz.training.loop import Fitted, choose_device, fit, require_fit
-from canviz.training.recipe import ModelRecipe, Recipe
-from canviz.training.watcher import Record, Watcher
+from canviz.training.checkpoints import input_digests, work_key
+from canviz.training.checks import (
+    NOT_THE_MODELS_FAULT,
+    choose_device,
+    require_trainable,
+    why_it_failed,
+)
+from canviz.training.recipe import Recipe
+from canviz.training.trainer import Trained, Trainer
+from canviz.training.watcher import Watcher
 
 
 @dataclass(frozen=True)
-class _Trained:
-    model: LoadedRanker
-    entry: ModelEntry
-    logits: Array
-    records: list[Record]
+class Written:
+    """How a training ended."""
+
+    folder: Path  # where the run is, which is not `out` if that name was taken meanwhile
+    failed: dict[str, str]  # the models that it lacks, and why
+    shortfalls: list[str]  # how it differs from what was asked for, in sentences
 
 
 def train_run(
@@ -44,35 +49,117 @@ def train_run(
     out: Path,
     overwrite: bool = False,
     watcher: Watcher | None = None,
-) -> None:
+) -> Written:
+    """Train the `recipe`'s models on the files `inputs`, and write the run to the folder `out`.
+
+    `overwrite` allows a run there to be replaced. Work is saved as it goes, and the same call
+    resumes it. A model that fails is left out; if all do, InputError is raised.
+    """
     watcher = watcher or Watcher()
     check_destination(out, overwrite)
-    device = choose_device(recipe.device)
+    earlier, device = manifest_in(out), choose_device(recipe.device)
+    digests = input_digests(inputs, out)
     loaded = load(inputs, recipe.read, recipe.data, recipe.seed, watcher.progress)
     splits, source = loaded.splits, _source(loaded, recipe)
     watcher.loaded(source, len(splits.test.cases.measured))
-
-    for options in recipe.models.values():
-        require_fit(splits.train, options)
-    trained = {}
+    keys = {}
     for name, options in recipe.models.items():
-        observe = partial(watcher.step, name)
-        fitted = fit(splits.train, splits.validation, options, recipe.seed, device, observe)
-        watcher.step(name, 1.0, None)
-        trained[name] = _evaluate(fitted, options, splits.test)
+        require_trainable(name, splits.train, options, device)
+        keys[name] = work_key(digests, recipe, recipe.data, options, name, device.type)
 
-    manifest = Manifest(
+    with SavedWork(work_folder(out)) as work:
+        if (saved := work.saved_keys()) and saved.isdisjoint(keys.values()):
+            watcher.note(
+                f"Starting afresh: the work in {work.folder} is for other files or options, or "
+                "from another version of canviz."
+            )
+        try:
+            trained, failed = _train_each(
+                Trainer(splits, recipe.seed, device, work, watcher), recipe, keys
+            )
+            manifest = _manifest(inputs, recipe, source, splits.test, trained, failed)
+            files = list(_files(splits.test, splits.users, trained))
+            with postponed():
+                folder = write_run(out, manifest, files, overwrite, earlier)
+                if not failed:
+                    work.clear(keys.values())
+        except WriteError as error:
+            raise WriteError(f"{error} {_how_to_resume(work, keys)}".rstrip()) from error
+        except (KeyboardInterrupt, SystemExit):
+            if advice := _how_to_resume(work, keys):
+                watcher.note(f"Stopped. {advice}")
+            raise
+    return Written(folder, failed, _shortfalls(out, folder, failed, work))
+
+
+def _train_each(
+    trainer: Trainer, recipe: Recipe, keys: dict[str, str]
+) -> tuple[dict[str, Trained], dict[str, str]]:
+    """The models that finished, and why each other one did not."""
+    trained, failed = {}, {}
+    for name, options in recipe.models.items():
+        try:
+            trained[name] = trainer.train(name, options, keys[name])
+        except NOT_THE_MODELS_FAULT:
+            raise
+        except Exception as error:
+            failed[name] = why_it_failed(error)
+            trainer.watcher.note(_failure(name, failed[name]))
+    if not trained:
+        reasons = " ".join(_failure(name, why) for name, why in failed.items())
+        raise InputError(f"{reasons} No run was written.")
+    return trained, failed
+
+
+def _failure(name: str, why: str) -> str:
+    return f"The model {name} failed. {why}"
+
+
+def _how_to_resume(work: SavedWork, keys: dict[str, str]) -> str:
+    if work.saved_keys().isdisjoint(keys.values()):
+        return ""
+    return f"The work so far is saved in {work.folder}. Train again in the same way to resume."
+
+
+def _shortfalls(out: Path, folder: Path, failed: dict[str, str], work: SavedWork) -> list[str]:
+    sentences = [_failure(name, why) for name, why in failed.items()]
+    if failed:
+        sentences.append(
+            f"The run holds the other models. Their work is also kept in {work.folder}, so "
+            "training again with --overwrite trains only what failed or changed. Delete that "
+            "folder if you will not."
+        )
+    if folder != out:
+        sentences.append(
+            f"Something else was put at {out} during training, and is left as it is. "
+            f"The new run is in {folder}."
+        )
+    return sentences
+
+
+def _manifest(
+    inputs: Inputs,
+    recipe: Recipe,
+    source: Source,
+    test: Dataset,
+    trained: dict[str, Trained],
+    failed: dict[str, str],
+) -> Manifest:
+    missing = [
+        f"The model {name} failed, and is not in this run. {why}" for name, why in failed.items()
+    ]
+    return Manifest(
         title=recipe.title or inputs.data.name,
         credit=recipe.credit,
         user_word=recipe.user_word,
         action_word=recipe.action_word
-        or ("chosen" if splits.negatives == "invented" else "clicked"),
+        or ("chosen" if source.negatives == "invented" else "clicked"),
         seed=recipe.seed,
-        features=splits.test.schema,
-        source=source,
+        features=test.schema,
+        source=source.model_copy(update={"warnings": [*source.warnings, *missing]}),
         models={name: result.entry for name, result in trained.items()},
+        failed=failed,
     )
-    write_run(out, manifest, list(_files(splits.test, splits.users, trained, watcher)), overwrite)
 
 
 def _source(loaded: Loaded, recipe: Recipe) -> Source:
@@ -97,23 +184,8 @@ def _source(loaded: Loaded, recipe: Recipe) -> Source:
     )
 
 
-def _evaluate(fitted: Fitted, options: ModelRecipe, test: Dataset) -> _Trained:
-    model = LoadedRanker(fitted.ranker)
-    logits, recipe = score_cases(model, test), options.model_dump(mode="json")
-    entry = ModelEntry(
-        architecture=options.architecture,
-        recipe={key: value for key, value in recipe.items() if option_applies(key, options.kind)},
-        parameters=sum(weight.numel() for weight in fitted.ranker.parameters()),
-        training_seconds=round(fitted.seconds, 1),
-        best_step=fitted.best_step,
-        validation_auc=None if np.isnan(fitted.validation_auc) else fitted.validation_auc,
-        metrics=Metrics.of(test.cases, logits),
-    )
-    return _Trained(model, entry, logits, fitted.records)
-
-
 def _files(
-    test: Dataset, users: pd.DataFrame, trained: dict[str, _Trained], watcher: Watcher
+    test: Dataset, users: pd.DataFrame, trained: dict[str, Trained]
 ) -> Iterator[tuple[str, bytes]]:
     tables = to_tables(test) | {
         "users": users,
@@ -126,16 +198,12 @@ def _files(
     }
     for name, table in tables.items():
         yield f"{name}.parquet", parquet_bytes(table)
-    yield from _overall_files(
-        test, {n: r.model.anatomy for n, r in trained.items()}, tables["scores"]
-    )
+    anatomies = {name: own.entry.architecture.anatomy(test.schema) for name, own in trained.items()}
+    yield from _overall_files(test, anatomies, tables["scores"])
     for name, result in trained.items():
-        yield weights_file(name), safetensors.numpy.save(result.model.weights)
-        kinds = [kind for kind in STORED if kind.applies(result.model.anatomy)]
-        for done, kind in enumerate(kinds, 1):
-            summary = kind.measure(result.model, test, test.cases.measured)
-            yield summary_file(kind.key(), name), safetensors.numpy.save(summary.arrays())
-            watcher.progress(f"Studying {name}", done / len(kinds))
+        yield weights_file(name), safetensors.numpy.save(result.weights)
+        for key, arrays in result.summaries.items():
+            yield summary_file(key, name), safetensors.numpy.save(arrays)
 
 
 def _overall_files(

@@ -20,9 +20,9 @@ DEFAULT_MODELS = ("can", "din", "pool")
 
 
 class ModelRecipe(Architecture):
-    epochs: int | None = Field(default=None, ge=1)  # unset: chosen from the size of the data
-    batch_size: int = Field(default=512, ge=2)
-    accumulation: int = Field(default=1, ge=1)
+    epochs: int | None = Field(default=None, ge=1, le=10_000)  # unset: by the size of the data
+    batch_size: int = Field(default=512, ge=2, le=10**9)
+    accumulation: int = Field(default=1, ge=1, le=10**6)
     learning_rate: float = Field(default=1e-2, gt=0)
     attention_rate: float = Field(default=0.1, ge=0)
     gate_rate: float = Field(default=0.3, ge=0)
@@ -68,6 +68,8 @@ def load_recipe(
         return Recipe.model_validate(_overlay(_spell_out_models(raw, models, epochs), overrides))
     except ValidationError as error:
         raise InputError(f"{path or 'Options'}: {first_problem(error)}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: its lists or tables are nested too deeply") from error
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
 

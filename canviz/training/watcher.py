@@ -17,5 +17,9 @@ class Watcher:
     def loaded(self, source: Source, test_cases: int) -> None:
         """The files have become cases."""
 
+    def note(self, text: str) -> None:
+        """Something that the user should know: work was resumed, or a model failed."""
+
     def step(self, model: str, done: float, record: Record | None) -> None:
+        """A model has taken a step. `record` holds its readings, if any were taken."""
         self.progress(f"Training {model}", done)

@@ -17,8 +17,9 @@ from streamlit.web import bootstrap
 import canviz
 from canviz.api.explorer import Explorer
 from canviz.errors import InputError
+from canviz.interrupts import exiting_cleanly
 from canviz.locations import APP_FOLDER
-from canviz.ui import access, library
+from canviz.ui import access, library, uploads
 
 FIRST_PORT = 8501
 
@@ -32,10 +33,8 @@ class _Server:
     def address(self, name: str, **query: str) -> str:
         query |= {} if access.is_loopback(self.host) else {"token": access.token()}
         parameters = "&".join(f"{key}={value}" for key, value in query.items())
-        return (
-            f"http://{f'[{name}]' if ':' in name else name}:{self.port}"
-            + f"/?{parameters}" * bool(query)
-        )
+        root = f"http://{f'[{name}]' if ':' in name else name}:{self.port}"
+        return f"{root}/?{parameters}" if query else root
 
 
 _running: list[_Server] = []  # Streamlit allows one in a process
@@ -72,8 +71,9 @@ def serve(
         webbrowser.open(server.address("127.0.0.1" if everywhere else host, **query))
     interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
     try:
-        while (not interactive if wait is None else wait) and server.thread.is_alive():
-            time.sleep(0.5)
+        with exiting_cleanly():  # so that uploads are removed, and training jobs saved
+            while (not interactive if wait is None else wait) and server.thread.is_alive():
+                time.sleep(0.5)
     except KeyboardInterrupt:
         print()
     return address
@@ -81,6 +81,7 @@ def serve(
 
 def _start(host: str, port: int | None) -> _Server:
     listener = _listen(host, port)
+    uploads.remove_leftovers()
     port = listener.getsockname()[1]
     options = dict(
         _flat(tomllib.loads((APP_FOLDER / ".streamlit" / "config.toml").read_text("utf-8")))

@@ -7,8 +7,10 @@ from canviz.metrics import auc
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
 from canviz.nn.ranker import Ranker
-from canviz.training.loop import Stepper, choose_device, fit
+from canviz.training.checks import choose_device
+from canviz.training.loop import fit
 from canviz.training.recipe import ModelRecipe, load_recipe
+from canviz.training.stepper import Stepper
 from tests.support.planted import SMALL, loaded, shop_items, shop_log
 
 
@@ -71,7 +73,7 @@ def test_early_stopping_keeps_the_best_check(splits):
 
 
 def test_accumulated_batches_equal_one_large_batch(splits, monkeypatch):
-    monkeypatch.setattr("canviz.training.loop.BEHAVIOURS_PER_PASS", 10**9)
+    monkeypatch.setattr("canviz.training.stepper.BEHAVIOURS_PER_PASS", 10**9)
     whole, parts = (
         gradients(splits, batch_size=1_000),
         gradients(splits, batch_size=150, accumulation=7),
@@ -136,12 +138,19 @@ def test_flags_win_over_a_model_which_wins_over_all_models(tmp_path):
         ("[model]\nheds = 2", "heds: no such option"),
         ("[model]\nheads = 3", "3 heads do not divide width 64"),
         ("[model]\nlearning_rate = nan", "learning_rate"),
-        ("[data]\nhistory = 9000", "5000"),
+        ("[data]\nhistory = 5001", r"data\.history: .* 5000"),
+        ("[data]\nhistory = { buy = 5001 }", r"data\.history\.buy: .* 5000"),
+        ("[data]\nhistory = { buy = 'x' }", r"data\.history\.buy: .*integer"),
+        ("[model]\ntower = [1000000, 1000000]", r"tower\.0: .* 16384"),
+        ("[model]\nepochs = 100000000000000000000", "epochs: .* 10000"),
+        (f"[model]\nbatch_size = {10**400}", "batch_size"),
+        (f"seed = {'[' * 2000}", "nested|recurs"),
         ("model = 3", r"under \[model\]"),
         ('[models."../x"]', "only a to z"),
         ("[read.columns]\nbuyer = 1", "not a role"),
         ("= 1", "line 1"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_bad_recipe_names_the_option(tmp_path, text, message):
     (tmp_path / "r.toml").write_text(text)

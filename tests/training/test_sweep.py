@@ -1,3 +1,8 @@
+import errno
+import os
+import signal
+
+import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -5,6 +10,7 @@ import canviz
 from canviz import InputError
 from canviz.cli import main
 from canviz.ingest.options import Inputs
+from canviz.runs.trials import read_outcome, read_plan
 from canviz.training import sweep
 from canviz.training.pipeline import train_run
 from canviz.training.recipe import load_recipe
@@ -18,6 +24,13 @@ models = { pool = { learning_rate = 0.03 }, can = { epochs = 1 } }
 seeds = [0, 1, 2]
 """
 VARIED = RECIPE + "heads = [1]\n[sweep.pool]\nlearning_rate = [1e-9, 0.03]\none_sequence = [true]"
+
+QUICK = """
+data = { history = 5, max_test_cases = 200, max_train_cases = 1000 }
+models.can = { width = 8, hidden = 8, heads = 2, tower = [8], epochs = 2, checks = 1 }
+[sweep]
+seeds = [0]
+"""
 
 
 @pytest.fixture
@@ -91,3 +104,63 @@ def test_a_bad_sweep_is_refused_before_any_training(inputs, tmp_path, line, mess
 def test_a_folder_of_other_things_is_left_alone(inputs, tmp_path):
     with pytest.raises(InputError, match="is not a sweep"):
         sweep.run_sweep(inputs, recipe(tmp_path, RECIPE), tmp_path)
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_value_listed_twice_is_one_trial(inputs, tmp_path):
+    sweep.run_sweep(inputs, recipe(tmp_path, QUICK + "heads = [1, 1.0, 2, 2]"), tmp_path / "s")
+    assert [trial.value for trial in read_plan(tmp_path / "s").trials] == [None, 1, 2]
+
+
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_sweep_that_fails_at_its_first_writes_resumes(inputs, tmp_path, monkeypatch, writes):
+    room, out = [None] * writes, tmp_path / "sweep"
+
+    def fsync(_):
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left")
+        room.pop()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(InputError, match=r"No space.*resume"):
+            sweep.run_sweep(inputs, recipe(tmp_path, QUICK), out)
+    notes = []
+    sweep.run_sweep(inputs, recipe(tmp_path, QUICK), out, note=notes.append)
+    assert len(notes) == writes
+    assert "1 of 1 trial finished" in canviz.open_sweep(out).verdict()
+
+    finished, mistyped = files(out), {"columns": {"user": "usr"}}
+    with pytest.raises(InputError, match="usr"):
+        sweep.run_sweep(inputs, recipe(tmp_path, QUICK, read=mistyped), out)
+    assert files(out) == finished
+
+
+def test_a_trial_resumes_from_its_checkpoint(inputs, tmp_path):
+    def stop(task, done):
+        if task.startswith("Trial") and done >= 0.5:
+            signal.raise_signal(signal.SIGINT)
+
+    quick, notes = recipe(tmp_path, QUICK), []
+    with pytest.raises(KeyboardInterrupt):
+        sweep.run_sweep(inputs, quick, tmp_path / "broken", stop)
+    for name in ("broken", "whole"):
+        sweep.run_sweep(inputs, quick, tmp_path / name, note=notes.append)
+    assert notes == ["Resuming trial 1 from step 2 of 4."]
+    key = read_plan(tmp_path / "whole").trials[0].key
+    assert np.array_equal(*(read_outcome(tmp_path / n, key).logit for n in ("broken", "whole")))
+    assert not list((tmp_path / "broken").glob(".*"))
+
+
+def test_a_trial_that_diverges_is_named_and_the_others_run(inputs, tmp_path, capsys):
+    recipe(tmp_path, QUICK + "learning_rate = [1e30, 0.1]")
+    out = tmp_path / "sweep"
+    with pytest.raises(SystemExit, match=r"^3$"):
+        main(["sweep", str(inputs.data), "--config", str(tmp_path / "r.toml"), "--out", str(out)])
+    said = capsys.readouterr()
+    assert "can with learning_rate = 1e+30 failed under seed 0. It diverged" in said.err
+    assert "2 of 3 trials finished" in said.out
+    assert len(read_plan(out).failed) == 1
