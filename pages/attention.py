@@ -105,9 +105,9 @@ def trust(attention: Attention) -> None:
 
 
 st.title("Attention", anchor=False)
+viewer.model_with("attention")
+viewer.warn(of_everything=False)
 attention = explorer.attention(*models)
-if not explorer.anatomy(attention.models[0]).has_attention:
-    viewer.model_with("attention")
 live = tuple(model for model in attention.models if explorer.anatomy(model).rescores)
 opening = st.container()
 with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -120,19 +120,22 @@ with widgets.progress() as progress:
     attention = replace(attention, unit=unit, progress=progress)
     testable = replace(attention, models=live)
     with opening:
-        faithful = [verdicts.faithfulness(testable.faithfulness)] if live else []
-        widgets.answer(*(faithful if trusting and live else [attention.verdict(), *faithful]))
+        sentences = [] if trusting and live else [attention.verdict()]
+        # The test is over all behaviour types together, so it says nothing of one.
+        if live and (trusting or (attention.judged and not unit)):
+            sentences.append(verdicts.faithfulness(testable.faithfulness))
+        widgets.answer(*sentences)
         for model in (m for m in attention.models if not explorer.anatomy(m).own):
             study = explorer.summary(PaddingStudy, model, None, progress)
             for finding in padding_findings(study, explorer.anatomy(model)):
                 widgets.notice(f"{model_label(model)}: {finding.message}")
-    if not trusting:
+    if attention.judged and not trusting:
         where_it_goes(attention)
-    elif viewer.offers((live or attention.models)[0], "rescoring"):
+    elif attention.judged and viewer.offers((live or attention.models)[0], "rescoring"):
         trust(testable)
 for model in models:
     anatomy, label = explorer.anatomy(model), model_label(model)
-    if reason := explorer.lacks(model, "attention"):
+    if reason := explorer.lacks(model, "attention", *(["rescoring"] if trusting and live else [])):
         widgets.caption(reason)
     elif not anatomy.normalised:
         widgets.caption(f"{label} has no softmax: its shares are of the weights' absolute sizes.")

@@ -2,14 +2,17 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 import canviz
-from canviz.api.comparison import LATENCY_CANDIDATES, Comparison
+from canviz.api.comparison import LATENCY_CANDIDATES, NOT_JUDGED, Comparison
 from canviz.api.sweep import METHOD
 from canviz.report.html import part
-from canviz.report.wording import fixed, model_label, shortened, signed, with_interval
+from canviz.report.standing import beside_rules
+from canviz.report.wording import fixed, model_label, quoted, shortened, signed, with_interval
 from canviz.runs.trials import PLAN
 from canviz.ui import access, url, viewer, widgets
 from canviz.ui.case_links import open_case
@@ -21,18 +24,18 @@ wording, labels = explorer.wording, [model_label(model) for model in models]
 
 
 def every_model() -> None:
-    table = explorer.metrics().astype(float).sort_values("auc", ascending=False)
+    entries = explorer.standings()
     digits = {"auc": 4, "gauc": 4, "log_loss": 4, "parameters": 0, "training_seconds": 0}
     rows = [
         [
-            model_label(name),
-            explorer.anatomy(name).description,
-            *(fixed(row[key], n) for key, n in digits.items()),
+            entry["label"],
+            entry["description"],
+            *("" if entry[key] is None else fixed(entry[key], n) for key, n in digits.items()),
         ]
-        for name, row in table.iterrows()
+        for entry in entries
     ]
     header = ["Model", "What it is", "AUC", "GAUC", "Log loss", "Parameters", "Training, s"]
-    st.html(part("table", header, rows, [explorer.colours[name] for name in table.index], left=2))
+    st.html(part("table", header, rows, [entry["colour"] for entry in entries], left=2))
     widgets.caption(f"{wording.score_meaning} {explorer.coverage()}")
 
 
@@ -48,7 +51,8 @@ def overall(comparison: Comparison) -> None:
         for key, name in names.items()
     ]
     widgets.table(["Metric", *labels, " minus ".join(labels)], rows)
-    widgets.caption(comparison.seed_note())
+    seeds = "" if comparison.seeds and not explorer.doubts else comparison.seed_note()
+    widgets.caption(f"{beside_rules({}, explorer.rules)} {seeds}")
     left, right = st.columns(2, gap="medium")
     with left:
         widgets.section(
@@ -63,7 +67,7 @@ def overall(comparison: Comparison) -> None:
             against = f"outcomes, corrected for keeping {kept:.0%} of negatives"
         widgets.section("Calibration", f"Against {against}. On the dashed line is best.")
         widgets.chart(comparison.calibration_figure(), "calibration")
-    widgets.section("Every model")
+    widgets.section("Every model, and the simple rules")
     every_model()
 
 
@@ -95,7 +99,8 @@ def by_slice(comparison: Comparison) -> None:
     widgets.caption(
         f"Intervals are by {wording.user}, and widened so that all {table['low'].count()} hold "
         f"together 95% of the time. A slice with under 30 {wording.user}s, or under 10 cases of "
-        "either outcome, has too few. Click a slice for its cases."
+        "either outcome, has too few. Click a slice for its cases. "
+        + beside_rules(explorer.aucs(models), explorer.rules)
     )
 
 
@@ -104,7 +109,30 @@ def slice_cells(row: pd.Series) -> list[str]:
         return ["", "", "", "too few"]
     gap = f"{signed(row['difference'], 4)} ({signed(row['low'], 4)} to {signed(row['high'], 4)})"
     better = model_label(row["better"]) if row["better"] in models else "neither, detectably"
+    if row["better"] == NOT_JUDGED:
+        better = NOT_JUDGED
     return [fixed(row["first"], 4), fixed(row["second"], 4), gap, better]
+
+
+def gain_rows(comparison: Comparison) -> list[list[str]]:
+    areas = {"AUC": list(explorer.aucs(models).values())}
+    if comparison.seeds:
+        means = [np.mean(list(explorer.aucs(own).values())) for own in comparison.seeds.values()]
+        areas = {f"Mean AUC {comparison.seed_basis}": means, "AUC with one seed each": areas["AUC"]}
+    return [[name, *(fixed(area, 4) for area in pair), ""] for name, pair in areas.items()]
+
+
+def headline(comparison: Comparison, tab: str) -> list[str]:
+    if tab == "worth" and (comparison.seeds or explorer.doubts):
+        verdicts = [comparison.cost_verdict()]  # the one pair's verdict may be the opposite
+    elif explorer.doubts:
+        verdicts = [comparison.verdict()]
+    else:
+        further = {"slices": comparison.slice_verdict, "worth": comparison.cost_verdict}
+        if comparison.seeds:
+            further["overall"] = comparison.seed_note
+        verdicts = [comparison.verdict(), *([further[tab]()] if tab in further else [])]
+    return list(filter(None, [explorer.shortfall(models), *verdicts]))
 
 
 def worth(comparison: Comparison) -> None:
@@ -114,9 +142,7 @@ def worth(comparison: Comparison) -> None:
     with left:
         widgets.section("Gain and cost")
         names = (("Parameters", 0), ("Training, seconds", 0), ("Latency, ms", 1))
-        rows = [
-            ["AUC", *(fixed(area, 4) for area in comparison.table().loc["auc", models]), ""]
-        ] + [
+        rows = gain_rows(comparison) + [
             [name, *(fixed(row[model], digits) for model in models), fixed(row["ratio"], 2)]
             for (name, digits), (_, row) in zip(names, comparison.costs().iterrows(), strict=True)
         ]
@@ -124,7 +150,7 @@ def worth(comparison: Comparison) -> None:
         widgets.caption(
             f"Latency was measured just now, on this machine: the median for one {wording.user} "
             f"against {LATENCY_CANDIDATES} candidates. Training time is from where the run was "
-            "made."
+            f"made. {beside_rules({}, explorer.rules)}"
         )
     with right:
         widgets.section("How the recipes differ")
@@ -141,43 +167,46 @@ def worth(comparison: Comparison) -> None:
             widgets.table(["Option", *labels], differences.reset_index().to_numpy().tolist())
 
 
-def sweep() -> None:
+def sweep(opening: DeltaGenerator) -> None:
     nearby = sorted(str(p.parent) for depth in ("*", "*/*") for p in Path().glob(f"{depth}/{PLAN}"))
     hint = "Choose, or type any path"
     folder = st.selectbox(
         "Sweep folder", nearby, 0 if nearby else None, placeholder=hint, accept_new_options=True
     )
     if not folder:
+        with opening:
+            widgets.answer("No sweep is open. A sweep varies a recipe's options, one at a time.")
         widgets.caption("To make one: canviz sweep DATA --config recipe.toml --out FOLDER")
         return
     results = canviz.open_sweep(folder)
-    widgets.text(results.verdict())
+    with opening:
+        for warning in results.warnings:
+            widgets.notice(warning)
+        widgets.answer(f"The sweep on {quoted(results.title)}:", results.verdict())
     widgets.chart(results.figure(), "sweep")
     widgets.table(*results.spelt_table(), left=2)
     widgets.caption(METHOD)
 
 
 st.title("Compare", anchor=False)
-for warning in explorer.about.source.warnings:
-    widgets.notice(warning)
 opening = st.container()
 tabs = {"overall": "Overall"} | (
     {"slices": "By slice", "worth": "Is it worth it?"} if len(models) > 1 else {}
 )
 tab = widgets.switch("Section", "tab", tabs | ({} if access.is_shared() else {"sweep": "Sweeps"}))
-if len(models) == 1:
-    with opening:
-        widgets.answer("This run has one model, so there is nothing to compare it with.")
-    (sweep if tab == "sweep" else every_model)()
-    st.stop()
-
-comparison = explorer.compare(*models)
-with opening, st.spinner("Measuring"):
-    further = {"slices": comparison.slice_verdict, "worth": comparison.cost_verdict}
-    sentences = [comparison.verdict(), *([further[tab]()] if tab in further else [])]
-with opening:
-    widgets.answer(*sentences)
 if tab == "sweep":
-    sweep()
+    sweep(opening)
+elif len(models) == 1:
+    with opening:
+        viewer.warn()
+        alone = "This run has one model, so there is no other to compare it with."
+        widgets.answer(*explorer.summary_sentences(), alone)
+    every_model()
 else:
+    comparison = explorer.compare(*models)
+    with opening:
+        viewer.warn()
+        with st.spinner("Measuring"):
+            sentences = headline(comparison, tab)
+        widgets.answer(*sentences)
     {"overall": overall, "slices": by_slice, "worth": worth}[tab](comparison)

@@ -1,34 +1,52 @@
 """Which dimensions are stuck, and does it cost anything?"""
 
+import re
+
 import streamlit as st
 
 from canviz.analysis.gate_prices import FREEZES
-from canviz.api.checkup import findings, remedy_lines
+from canviz.api.checkup import findings, remedy_lines, scope
 from canviz.api.gates import Gates
 from canviz.api.targets import Targets
 from canviz.charts import gates as charts
 from canviz.report import verdicts
 from canviz.report.html import part
-from canviz.report.wording import count
-from canviz.tables.export import safe_csv
+from canviz.report.wording import count, listed, quoted
 from canviz.ui import gate_detail, url, viewer, widgets
 from canviz.ui.gate_detail import FREEZING, choose_gate
+
+LOGIT_SCALE = (
+    "The scale is even near zero and logarithmic far from it. Each mean is over the same cases as "
+    "its shading."
+)
+WORKED_BACK = (
+    "For your own model these are worked back from the gate's values, which stop telling logits "
+    "apart below about \u221269 and above about 17, so a stuck gate may lie further out."
+)
 
 st.title("Gates", anchor=False)
 explorer, model = viewer.explorer(), viewer.model_with("gates")
 anatomy = explorer.anatomy(model)
+viewer.warn(of_everything=False)
 opening = st.container()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     unit = viewer.unit(anatomy.unit_names, "Behaviour type" if anatomy.has_heads else "Field")
     where, thresholds = viewer.where(), gate_detail.thresholds()
+    # Before any measuring: until it is drawn again, the button gives the previous choice's file.
+    name = "-".join([model, "gates", *re.findall(r"\w+", (where or "").lower()[:80])])
+    content = Gates(explorer, model, where, thresholds).csv
+    st.download_button("Every gate, as CSV", content, f"{name}.csv", on_click="ignore")
 
 with widgets.progress() as progress:
     gates = Gates(explorer, model, where, thresholds, progress)
     with opening:
         subject = "Freezing every gate at its mean"
-        kept = [verdicts.reliance(subject, gates.freeze()[FREEZES[0]])] if anatomy.rescores else []
-        widgets.answer(gates.verdict(), *kept)
+        sentences = [gates.verdict()]
+        if anatomy.rescores and gates.health.judged.any():
+            sentences.append(verdicts.reliance(subject, gates.freeze()[FREEZES[0]]))
+        widgets.answer(*sentences)
     table = gates.table(explorer.gate_unit(model, unit))
+    idle = table["mean"].isna().all()
     sections = {
         "values": "Values",
         "logits": "Before the sigmoid",
@@ -37,17 +55,25 @@ with widgets.progress() as progress:
         "trial": "Try a change",
     } | ({"targets": "Both targets"} if anatomy.second_target else {})
     section = widgets.switch("Section", "tab", sections)
-    if section in ("values", "logits"):
+    if idle:
+        widgets.text(
+            f"These cases have no {quoted(explorer.gate_unit(model, unit))} behaviours, so its "
+            "gates have nothing to show."
+        )
+    elif section in ("values", "logits"):
         widgets.chart(gates.figure(unit, section == "logits"), section, choose_gate)
         widgets.chart(
             charts.end_shares(table, thresholds.shut, thresholds.open), "ends", choose_gate
         )
+        shaded = gates.logits if section == "logits" else gates.profile
         widgets.caption(
             "Each column is one gate: shading shows where its values fall, and the mark is their "
             f"mean. Shares are over all {count(int(gates.health.cases), 'case')}, and shading over "
-            f"{int(gates.profile.cases):,}; padding never counts. Click a gate for its items, "
+            f"{int(shaded.cases):,}; padding never counts. Click a gate for its items, "
             "cases and cost."
         )
+        if section == "logits":
+            widgets.caption(LOGIT_SCALE if anatomy.own else f"{LOGIT_SCALE} {WORKED_BACK}")
     elif section == "gradients":
         left, right = st.columns(2)
         with left:
@@ -63,6 +89,8 @@ with widgets.progress() as progress:
         )
     elif section == "targets":
         targets = Targets(explorer, model, progress)
+        if where:
+            widgets.caption("This section is over all cases, not the slice.")
         widgets.text(targets.verdict())
         widgets.chart(targets.figure(unit), "targets")
     elif not viewer.offers(model, "rescoring"):
@@ -81,9 +109,10 @@ with widgets.progress() as progress:
         gate_detail.trial(gates)
 
     chosen = url.read("gate", lambda text: int(table["dimension"].iloc[int(text)]), None)
-    if chosen is not None and section != "trial":
+    if chosen is not None and section != "trial" and not idle:
         gate_detail.one_gate(gates, unit, chosen)
     found = findings(explorer, model, thresholds, progress)
+    checked = scope(explorer, model, progress)
 
 widgets.section("Findings", "Over all cases. A fault makes canviz check fail; a note does not.")
 if found:
@@ -91,12 +120,7 @@ if found:
     if lines := remedy_lines(model, found):
         widgets.caption("The first of these, to paste into your recipe:")
         st.code(lines, "toml")
-else:
-    widgets.text(
-        "Nothing found: no stuck or unmoved gates, collapsed attention, dead layers or NaN."
-        if anatomy.own
-        else "Nothing found: no stuck gates, collapsed attention or attention on padding."
-    )
-st.download_button(
-    "Every gate, as CSV", lambda: safe_csv(gates.table()), f"{model}-gates.csv", on_click="ignore"
-)
+elif checked.sought:
+    widgets.text(f"Nothing was found. canviz looked for {listed(checked.sought)}.")
+for gap in checked.gaps:
+    widgets.text(gap)

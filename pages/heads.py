@@ -1,5 +1,6 @@
 """What does each head respond to? Which could go?"""
 
+import numpy as np
 import streamlit as st
 
 from canviz.analysis.bootstrap import Estimate
@@ -13,12 +14,15 @@ from canviz.ui.case_links import case_list
 st.title("Heads", anchor=False)
 explorer, model = viewer.explorer(), viewer.model_with("heads")
 anatomy = explorer.anatomy(model)
+viewer.warn(of_everything=False)
 with widgets.progress() as progress:
     heads = Heads(explorer, model, progress)
     study, table = heads.study, heads.table()
 labels = explorer.head_labels(model)
 
 widgets.answer(heads.verdict())
+if np.isnan(study.mean).all():  # no case has a history
+    st.stop()
 widgets.chart(heads.figure(), "effects")
 naming = (
     f"To earn a name, a head must stand out from the others by over {MIN_CONTRAST}, by more than "
@@ -26,10 +30,13 @@ naming = (
     f"and by more than in 95% of {REGROUPINGS} random regroupings of its dimensions "
     f"({study.regrouped_bar:.2f}). "
 )
+comparable = study.judged & (anatomy.heads > 1)
+if not (anatomy.rescores and comparable.any()):
+    naming = ""
 widgets.caption(
     "How much wider a head's gates open when a behaviour relates to the candidate in that way, "
     f"with 95% intervals by {explorer.wording.user}, over {count(int(study.cases), 'case')}. "
-    f"{naming * anatomy.rescores}Heads share one attention, and each behaviour type has its own "
+    f"{naming}Heads share one attention, and each behaviour type has its own "
     "heads."
 )
 
@@ -41,14 +48,19 @@ widgets.section(
 rows = [
     [
         label,
-        head["name"] if isinstance(head["name"], str) else "none",
+        head["name"] if isinstance(head["name"], str) else "none" if tested else "not judged",
         fixed(head["mean_gate"], 2),
         fixed(head["redundancy"], 2),
         with_interval(Estimate(head["auc_change"], head["auc_low"], head["auc_high"], 0))
-        if anatomy.rescores
+        if anatomy.rescores and not np.isnan(head["mean_gate"])
         else "unknown",
     ]
-    for label, head in zip(labels, table.to_dict("records"), strict=True)
+    for label, head, tested in zip(
+        labels,
+        table.to_dict("records"),
+        np.repeat(comparable & anatomy.rescores, anatomy.heads),
+        strict=True,
+    )
 ]
 widgets.table(["Head", "Name", "Mean gate", "Redundancy", "Change in AUC without it"], rows, left=2)
 
@@ -67,4 +79,7 @@ with left:
         f"In “{anatomy.unit_names[sequence]}”: 1 means that two heads' gates move together, 0 that "
         "they are unrelated (linear CKA).",
     )
-    widgets.chart(similarity_matrix(study.similarity[sequence]), "similarity")
+    if np.isnan(study.similarity[sequence]).all():
+        widgets.text("Its gates do not vary on these cases, so there is nothing to compare.")
+    else:
+        widgets.chart(similarity_matrix(study.similarity[sequence]), "similarity")

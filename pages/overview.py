@@ -2,20 +2,20 @@
 
 import streamlit as st
 
-from canviz.anatomy import Need
-from canviz.api.checkup import findings
+from canviz.api.checkup import findings, scope
 from canviz.report.html import part
+from canviz.report.verdicts import RULES_NOTE
 from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
 
 NOTES_SHOWN = {"attention_on_padding": "attention", "near_chance": "compare"}  # and their pages
+GAPS_SHOWN = 6
 
 explorer, models = viewer.explorer(), viewer.models()
 about, cases, wording = explorer.about, explorer.data.cases, explorer.wording
 
 st.title("Overview", anchor=False)
-for warning in about.source.warnings:
-    widgets.notice(warning)
+viewer.warn()
 opening = st.container()  # filled after the chart, which need not wait for the interval
 
 left, right = st.columns([3, 2], gap="medium")
@@ -25,6 +25,7 @@ with opening:
     widgets.answer(*explorer.summary_sentences(*models))
 with right:
     widgets.chart(explorer.score_figure(models[0]), "scores")
+widgets.caption(RULES_NOTE)
 
 widgets.section("Cases worth opening")
 cards = [
@@ -55,16 +56,20 @@ with widgets.progress() as progress:
         for finding in findings(explorer, model, progress=progress)
         if finding.fault or finding.kind in NOTES_SHOWN
     ]
+    scopes = [scope(explorer, model, progress) for model in explorer.models]
+gaps = [gap for own in scopes for gap in own.gaps]
 if faults:
     widgets.linked(part("findings", faults), "faults")
+elif not any(own.sought for own in scopes):
+    widgets.text("Nothing inside the models could be checked.")
+elif gaps:
+    widgets.text("No fault was found in what could be checked, which was not everything.")
 else:
-    widgets.text("No fault was found in the weights and gates that canviz can see.")
-for model in explorer.models:
-    anatomy = explorer.anatomy(model)
-    likely: dict[Need, str] = {"gates": anatomy.likely_gates, "attention": anatomy.likely_attention}
-    for need, offer in likely.items():
-        if offer and (reason := explorer.lacks(model, need)):
-            widgets.caption(reason)
+    widgets.text("No fault was found in what canviz can see of the models.")
+for gap in gaps[:GAPS_SHOWN]:
+    widgets.caption(gap)
+if len(gaps) > GAPS_SHOWN:
+    widgets.caption(f"canviz check lists {len(gaps) - GAPS_SHOWN} more that were not judged.")
 
 schema, trained = explorer.data.schema, about.source.training_cases
 types = [f"{quoted(s.name)} (the last {s.limit})" for s in schema.sequences]

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from canviz.charts.training import curves
+from canviz.report.standing import beside_rules
 from canviz.report.wording import model_label
 from canviz.ui import viewer, widgets
 
@@ -19,7 +20,9 @@ CHARTS = (
 )
 
 st.title("Training", anchor=False)
+viewer.warn()
 widgets.answer(*(history.verdict() for history in histories))
+widgets.caption(beside_rules(explorer.aucs(models), explorer.rules))
 
 gated = [history for history in histories if history.follows_gates]
 left, right = st.columns(2, gap="medium")

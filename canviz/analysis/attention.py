@@ -15,6 +15,7 @@ from canviz.progress import Progress, silent
 
 CASES = 20_000
 MIN_LENGTH = 5  # a shorter sequence is concentrated whatever the model does
+MIN_SEQUENCES = 10  # long enough ones, before their attention is judged
 POSITION_EDGES = np.array([0, 1, 2, 3, 5, 10, 20, 50, 100, 500])
 TOP_SHARE_BINS = 20
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from canviz.analysis.attention import AttentionStudy
+from canviz.analysis.attention import MIN_SEQUENCES, AttentionStudy
 from canviz.analysis.bootstrap import Difference
-from canviz.analysis.gate_health import STUCK, GateHealth
+from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
 from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import Thresholds
 from canviz.analysis.vitals import Vitals
@@ -48,7 +48,9 @@ class Finding:
 
 
 def nan_finding(tensors: list[str], recipe: Recipe) -> Finding:
-    listed = ", ".join(tensors[:3]) + f" and {len(tensors) - 3} more" * (len(tensors) > 3)
+    listed = ", ".join(tensors[:3])
+    if len(tensors) > 3:
+        listed += f" and {len(tensors) - 3} more"
     message = f"The weights hold NaN or infinite values, in {listed}."
     return Finding("nan_weights", None, True, message, _slower(recipe, "learning_rate", 10))
 
@@ -70,7 +72,7 @@ def gate_findings(
     if anatomy.has_heads:
         groups = list(zip(anatomy.unit_names, all_states, unmoved, strict=True))
     for unit, states, still in groups:
-        where = f" in the “{unit}” unit" * (len(groups) > 1)
+        where = f" in the “{unit}” unit" if len(groups) > 1 else ""
         stuck = np.isin(states, STUCK)
         if stuck.any():
             message = f"{stuck_phrase(states, anatomy, where)}."
@@ -94,8 +96,11 @@ def stuck_phrase(states: Array, anatomy: Anatomy, where: str = "") -> str:
     if anatomy.heads == 1 or states.size > anatomy.width:
         return phrase
     by_head = np.bincount(anatomy.dimension_heads, np.isin(states.ravel(), STUCK))
+    head = f"in head {by_head.argmax() + 1}"
+    if total == 1:
+        return f"{phrase}, {head}"
     share = "all" if by_head.max() == total else f"{by_head.max():.0f}"
-    return f"{phrase}, {f'{share} of them ' * (total > 1)}in head {by_head.argmax() + 1}"
+    return f"{phrase}, {share} of them {head}"
 
 
 def attention_findings(
@@ -104,7 +109,7 @@ def attention_findings(
     for sequence, total, count in zip(
         schema.sequences, study.top_share_sum, study.sequences, strict=True
     ):
-        if count and total / count > thresholds.collapsed:
+        if count >= MIN_SEQUENCES and total / count > thresholds.collapsed:
             message = (
                 f"Attention has collapsed in the “{sequence.name}” unit: on average one behaviour "
                 f"takes {total / count:.0%} of it."
@@ -128,14 +133,22 @@ def padding_findings(study: PaddingStudy, anatomy: Anatomy) -> Iterator[Finding]
 
 
 def dead_unit_findings(
-    vitals: Vitals, anatomy: Anatomy, schema: Schema, recipe: Recipe, thresholds: Thresholds
+    vitals: Vitals,
+    behaviours: Array,
+    anatomy: Anatomy,
+    schema: Schema,
+    recipe: Recipe,
+    thresholds: Thresholds,
 ) -> Iterator[Finding]:
-    layers: list[tuple[str | None, str, str, Array]] = [
-        (None, "the tower", "learning_rate", vitals.tower_active)
-    ]
-    for sequence, active in zip(schema.sequences, vitals.unit_active, strict=True):
+    """`behaviours` counts what each sequence's nets were shown. On too few, silence is no sign."""
+    layers: list[tuple[str | None, str, str, Array]] = []
+    if vitals.cases >= MIN_BEHAVIOURS:
+        layers.append((None, "the tower", "learning_rate", vitals.tower_active))
+    for sequence, active, seen in zip(
+        schema.sequences, vitals.unit_active, behaviours, strict=True
+    ):
         attention, gates = np.split(active, [len(active) // (1 + anatomy.has_heads)])
-        if active.any():  # else no case had this sequence
+        if seen >= MIN_BEHAVIOURS:
             name = sequence.name
             layers.append((name, f"the “{name}” attention net", "attention_rate", attention))
             layers.append((name, f"the “{name}” gate net", "gate_rate", gates))

@@ -79,8 +79,17 @@ class Faithfulness(Summary):
         )
 
     @property
+    def testable(self) -> Array:
+        """Which sequences have a most attended behaviour and a largest effect to compare.
+
+        Where all effects are equal, as when the history is ignored, any behaviour would agree.
+        """
+        return np.asarray(np.isfinite(self.correlation))
+
+    @property
     def least_faithful(self) -> Array:
-        return np.asarray(pd.unique(self.case[np.argsort(self.correlation)])[:EXAMPLES])
+        order = np.argsort(self.correlation)[: self.testable.sum()]
+        return np.asarray(pd.unique(self.case[order])[:EXAMPLES])
 
 
 def _ranks(values: Array) -> Array:

@@ -14,12 +14,12 @@ SLICE_COLUMNS = ["cases", "users", "first", "second", "difference", "low", "high
 
 def placements(label: Array, score: Array) -> Array:
     """For each case, the share of the other outcome's cases that it is rightly ordered with."""
-    shares = np.empty(len(label))
-    for outcome in (0, 1):
-        own, others = label == outcome, np.sort(score[label != outcome])
-        below = sum(np.searchsorted(others, score[own], side) for side in ("left", "right"))
-        shares[own] = abs(1 - outcome - below / (2 * len(others)))
-    return shares
+    counted = score.dtype.kind == "i" and score.min() >= 0 and score.max() < 10 * len(score)
+    level = score if counted else np.unique(score, return_inverse=True)[1]  # counts need no sort
+    cell = 2 * level + label
+    tally = np.bincount(cell, minlength=2 * (level.max() + 1)).reshape(-1, 2)
+    below = (tally.cumsum(0) - tally / 2) / tally.sum(0)  # [levels, outcome]; a tie counts a half
+    return np.asarray(np.column_stack([1 - below[:, 1], below[:, 0]]).ravel()[cell])
 
 
 def clustered_gap(label: Array, user: Array, gap: Array) -> tuple[float, float, int]:

@@ -77,10 +77,16 @@ class GateHealth(Summary):
         """The mean of g(1 - g): how much of a gradient the sigmoid lets through."""
         return np.asarray((self.mean * (1 - self.mean) - self.spread**2).clip(0))
 
+    @property
+    def judged(self) -> Array:
+        """[units]: whether each has enough behaviours for its gates to be given states."""
+        return self.behaviours >= MIN_BEHAVIOURS
+
     def states(self, thresholds: Thresholds = DEFAULT_THRESHOLDS) -> Array:
         """One of STATES for each gate, or None where its unit has too few behaviours."""
         ends = (self.shut, self.shut_attention), (self.open, self.open_attention)
-        stuck = [np.minimum(*end) >= thresholds.stuck - 1e-6 for end in ends]
+        # fmin: where a unit gets no attention at all, its behaviours alone decide.
+        stuck = [np.fmin(*end) >= thresholds.stuck - 1e-6 for end in ends]
         selective = [
             (share >= thresholds.stuck)
             | ((share > 0.5) & (share - attended >= thresholds.selective))
@@ -91,5 +97,5 @@ class GateHealth(Summary):
         )
         tests = [*stuck, self.spread < thresholds.constant, selective[0] | selective[1], switching]
         states = np.select(tests, STATES[:-1], STATES[-1]).astype(object)
-        states[self.behaviours < MIN_BEHAVIOURS] = None
+        states[~self.judged] = None
         return states

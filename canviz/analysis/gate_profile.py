@@ -14,8 +14,6 @@ from canviz.progress import Progress, silent
 CASES = 6_000
 GRADIENT_CASES = 2_000
 VALUE_BINS = 20
-LOGIT_RANGE = 12  # the outer bins hold everything beyond it
-LOGIT_BINS = 48
 TRACKED_ITEMS = 1_000
 MIN_ITEM_BEHAVIOURS = 20
 
@@ -26,7 +24,6 @@ class GateProfile(Summary):
 
     cases: Array
     value_counts: Array  # [gates, VALUE_BINS]
-    logit_counts: Array  # [gates, LOGIT_BINS]
     gradient: Array  # root mean square, over cases, of the loss's gradient at the gate's bias
     top_cases: Array  # [gates, opens then closes, examples]
     top_case_values: Array  # the gate's mean over the case's behaviours
@@ -39,7 +36,7 @@ class GateProfile(Summary):
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         rows, width = at_most(data, rows, CASES), model.anatomy.width
         units, count = model.anatomy.gate_units, len(model.anatomy.gate_units)
-        values, logits = (np.zeros((count, width, n), np.int32) for n in (VALUE_BINS, LOGIT_BINS))
+        values = np.zeros((count, width, VALUE_BINS), np.int32)
         tracked = np.argsort(-data.items["popularity"].to_numpy(), kind="stable")[:TRACKED_ITEMS]
         slot = np.full(len(data.items), len(tracked))
         slot[tracked] = np.arange(len(tracked))
@@ -51,8 +48,7 @@ class GateProfile(Summary):
             for number, trace in enumerate(model.trace(batch).gates):
                 sequence = units[number].sequence
                 item = batch.candidate if sequence is None else batch.histories[sequence].item
-                values[number] += _histograms(trace.value, 0, 1, VALUE_BINS)
-                logits[number] += _histograms(trace.logit, -LOGIT_RANGE, LOGIT_RANGE, LOGIT_BINS)
+                values[number] += histograms(trace.value, 0, 1, VALUE_BINS)
                 item_sums[number] += group_sums(trace.value, slot[item], len(tracked) + 1)
                 item_counts[number, :, 0] += np.bincount(slot[item], None, len(tracked) + 1)
                 length = np.bincount(trace.owner, minlength=len(batch))[:, None]
@@ -64,7 +60,6 @@ class GateProfile(Summary):
         return cls(
             cases=np.array(len(rows)),
             value_counts=values.reshape(-1, VALUE_BINS),
-            logit_counts=logits.reshape(-1, LOGIT_BINS),
             gradient=_gradients(model, data, rows)
             if model.anatomy.rescores
             else np.full(count * width, np.nan),
@@ -81,8 +76,8 @@ def _gradients(model: Model, data: Dataset, rows: Array) -> Array:
     return np.asarray(np.sqrt(np.square(np.vstack(found), dtype=np.float64).mean(0)))
 
 
-def _histograms(values: Array, low: float, high: float, bins: int) -> Array:
-    """[columns, bins]"""
+def histograms(values: Array, low: float, high: float, bins: int) -> Array:
+    """Counts [columns, bins] of `values` [rows, columns]. The outer bins hold any beyond."""
     columns = values.shape[1]
     cell = ((values - low) * (bins / (high - low))).clip(0, bins - 1).astype(np.intp)
     cell += np.arange(columns) * bins

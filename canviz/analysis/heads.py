@@ -89,6 +89,11 @@ class HeadStudy(Summary):
         )
 
     @property
+    def judged(self) -> Array:
+        """[units]: whether enough users show any relation for the heads to be told apart."""
+        return np.asarray(np.isfinite(self.effect).any((1, 2)))
+
+    @property
     def bar(self) -> float:
         return max(MIN_CONTRAST, float(self.reinitialised_bar), float(self.regrouped_bar))
 

@@ -11,24 +11,19 @@ from canviz.analysis.gaps import slice_gaps
 from canviz.analysis.summary import Arrays
 from canviz.arrays import Array
 from canviz.data.cases import Cases
-from canviz.metrics import auc, gauc, group_aucs
 
 
 @dataclass(frozen=True)
 class Coverage(Arrays):
     users: Array
     users_in_gauc: Array
-    repeat_rule: Array  # AUC and GAUC of the candidate's count in the history; empty if never there
 
     @classmethod
     def measure(cls, cases: Cases) -> Self:
-        label, user, repeats = (
-            column[cases.measured]
-            for column in (cases.label, cases.user_code, cases.repeat_count())
-        )
-        rule = [auc(label, repeats), gauc(label, repeats, user)] if repeats.any() else []
-        users = len(np.unique(user)), len(group_aucs(label, label, user)[0])
-        return cls(np.array(users[0]), np.array(users[1]), np.array(rule))
+        label, user = cases.label[cases.measured], cases.user_code[cases.measured]
+        own, positives = np.bincount(user), np.bincount(user, label)
+        mixed = (positives > 0) & (positives < own)
+        return cls(np.array(np.count_nonzero(own)), np.array(np.count_nonzero(mixed)))
 
 
 @dataclass(frozen=True)

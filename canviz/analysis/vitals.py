@@ -14,6 +14,12 @@ from canviz.progress import Progress, silent
 CASES = 3_000
 
 
+def behaviours_shown(data: Dataset) -> Array:
+    """[sequences]: how many behaviours the cases that `Vitals` looks at hold."""
+    rows = at_most(data, data.cases.measured, CASES)
+    return np.asarray((data.cases.stop[rows] - data.cases.start[rows]).sum(0))
+
+
 @dataclass(frozen=True)
 class Vitals(Summary):
     cases: Array

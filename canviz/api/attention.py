@@ -7,7 +7,12 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.attention import POSITION_EDGES, AttentionStudy, relation_classes
+from canviz.analysis.attention import (
+    MIN_SEQUENCES,
+    POSITION_EDGES,
+    AttentionStudy,
+    relation_classes,
+)
 from canviz.analysis.bootstrap import Difference
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.api.workspace import Workspace
@@ -29,6 +34,7 @@ class Attention:
     models: tuple[str, ...]
     unit: str | None = None  # one behaviour type, or all
     progress: Progress = silent
+    absence: str | None = None  # why the model that was asked for is not among them
 
     def __repr__(self) -> str:
         return self.verdict()
@@ -47,7 +53,16 @@ class Attention:
         return [n for n, name in enumerate(self.space.units) if wanted in (None, name)]
 
     def verdict(self) -> str:
-        return verdicts.attention(self.studies, self.space.data.schema, self.sequences)
+        """What each model's attention favours, after saying if the one asked for has none."""
+        found = verdicts.attention(self.studies, self.space.data.schema, self.sequences)
+        return f"{self.absence} {found}" if self.absence else found
+
+    @property
+    def judged(self) -> bool:
+        """Whether enough sequences are long enough for attention to be judged."""
+        return all(
+            s.sequences[self.sequences].sum() >= MIN_SEQUENCES for s in self.studies.values()
+        )
 
     def table(self) -> pd.DataFrame:
         """How concentrated attention is, by model and behaviour type."""
@@ -70,8 +85,8 @@ class Attention:
         for model, study in self.faithfulness.items():
             even = Difference.from_array(study.even_attention).auc
             means = {
-                "top_agrees": study.top_agrees,
-                "top_agrees_by_chance": study.chance,
+                "top_agrees": study.top_agrees[study.testable],
+                "top_agrees_by_chance": study.chance[study.testable],
                 "correlation_with_effect": study.correlation,
                 "correlation_with_shuffled_model": study.randomised,
             }

@@ -17,16 +17,18 @@ from canviz.architecture import option_applies
 from canviz.arrays import Array
 from canviz.charts import quality as charts
 from canviz.charts.curves import intervals
+from canviz.charts.style import NEUTRAL
 from canviz.data.splits import sample
 from canviz.errors import InputError
 from canviz.metrics import calibration
-from canviz.report import weighing
+from canviz.report import standing, weighing
 from canviz.report.wording import model_label, shortened
 from canviz.serving.latency import time_requests, torch_request, typical_case
 
 SCATTER_CASES = 1_200
 SCATTER_EXTREMES = 60
 LATENCY_CANDIDATES = 100
+NOT_JUDGED = "not judged"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Comparison:
     second: str
 
     def __repr__(self) -> str:
-        return self.verdict()
+        return " ".join(filter(None, [self.space.shortfall(self.models), self.verdict()]))
 
     @property
     def models(self) -> tuple[str, str]:
@@ -50,7 +52,24 @@ class Comparison:
         return Difference.from_array(self.space.kept(PairGap, measure, *self.models).difference)
 
     def verdict(self) -> str:
-        return weighing.comparison(self.first, self.second, self.difference.auc)
+        """Which of these two trained models ranks better, if the cases can tell."""
+        if self.space.doubts:
+            return standing.no_verdict(self.space.doubts, "Neither model is")
+        sentence = weighing.comparison(self.first, self.second, self.difference.auc)
+        return f"With one seed each: {sentence}" if self.seeds else sentence
+
+    @property
+    def seeds(self) -> dict[str, list[str]]:
+        """Each recipe's model for every seed. Empty unless both recipes have several."""
+        one, other = (self._siblings(model) for model in self.models)
+        if min(len(one), len(other)) < 2 or one == other:
+            return {}
+        return {self.first: one, self.second: other}
+
+    @property
+    def seed_basis(self) -> str:
+        """Such as "over 3 and 3 seeds", or nothing where there are not several."""
+        return weighing.over_seeds([len(own) for own in self.seeds.values()]) if self.seeds else ""
 
     def table(self) -> pd.DataFrame:
         """Each metric for both models, and their difference with its 95% interval."""
@@ -62,8 +81,8 @@ class Comparison:
 
     def over_seeds(self) -> Estimate | None:
         """The difference in mean AUC, if the run has each recipe under several seeds."""
-        cases, groups = self.space.data.cases, [self._siblings(model) for model in self.models]
-        if min(map(len, groups)) < 2 or groups[0] == groups[1]:
+        cases, groups = self.space.data.cases, self.seeds.values()
+        if not groups:
             return None
         one, other = ([self.space.run.logits[m][cases.measured] for m in own] for own in groups)
         label, user = cases.label[cases.measured], cases.user_code[cases.measured]
@@ -72,10 +91,12 @@ class Comparison:
         )
 
     def seed_note(self) -> str:
+        """What the intervals allow for and, with several seeds, the verdict on the recipes."""
         if np.isnan(self.difference.auc.low):
             return f"An interval needs {MIN_USERS} {self.space.wording.user}s in the test cases."
         counts = [len(self._siblings(model)) for model in self.models]
-        return weighing.seeds(*self.models, self.over_seeds(), counts, self.space.wording)
+        gap = None if self.space.doubts else self.over_seeds()
+        return weighing.seeds(*self.models, gap, counts, self.space.wording)
 
     def slices(self) -> pd.DataFrame:
         """AUC by slice. The intervals hold for all the tested slices together, 95% of the time."""
@@ -86,9 +107,14 @@ class Comparison:
         table = table.astype({"cases": int, "users": int})
         tests = [table["low"].isna(), table["low"] > 0, table["high"] < 0]
         better = np.select(tests, ["too few", *self.models], "no detectable difference")
+        if space.doubts:
+            better = np.where(tests[0], better, NOT_JUDGED)
         return table.assign(better=better)
 
     def slice_verdict(self) -> str:
+        """In which slices either model wins."""
+        if self.space.doubts:
+            return standing.no_verdict(self.space.doubts, "No slice is")
         return weighing.slices(*self.models, self.slices())
 
     def slice_figure(self, names: list[str] | None = None) -> go.Figure:
@@ -103,6 +129,8 @@ class Comparison:
         ]
         one, other = map(model_label, self.models)
         colours = self.space.colours[self.first], self.space.colours[self.second]
+        if self.space.doubts:
+            colours = NEUTRAL, NEUTRAL
         return intervals(shown.set_axis(labels), f"AUC: {one} minus {other}", colours)
 
     def costs(self) -> pd.DataFrame:
@@ -121,12 +149,19 @@ class Comparison:
             for m in self.models
         }
         table = pd.DataFrame(figures, ["parameters", "training_seconds", "latency_ms"], dtype=float)
-        return table.assign(
-            ratio=table[self.first] / table[self.second].where(table[self.second] > 0)
-        )
+        measured = table.where(table > 0)  # a time that was rounded to nothing gives no ratio
+        return table.assign(ratio=measured[self.first] / measured[self.second])
 
     def cost_verdict(self) -> str:
-        return weighing.costs(*self.models, self.difference.auc, self.costs()["ratio"])
+        """The gain beside the cost. With several seeds of each recipe, the gain is their mean."""
+        ratios = self.costs()["ratio"]
+        if self.space.doubts:
+            sentence = standing.no_verdict(self.space.doubts, "No gain is")
+            if cost := weighing.multiples(ratios):
+                one, other = map(model_label, self.models)
+                sentence += f" Against {other}, {one} has {cost}."
+            return sentence
+        return weighing.costs(*self.models, self._gain, ratios, self.seed_basis)
 
     def recipe_differences(self) -> pd.DataFrame:
         """A row for each option that differs. One that is not a model's own is missing there."""
@@ -145,8 +180,9 @@ class Comparison:
         space = self.space
         return weighing.advice(
             {model: space.anatomy(model) for model in self.models},
-            self.over_seeds() or self.difference.auc,
+            None if space.doubts else self._gain,
             float(space.data.cases.history_length[space.data.cases.measured].mean()),
+            self.seed_basis,
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -195,6 +231,10 @@ class Comparison:
             (space.wording.outcome(0), space.wording.outcome(1)),
             space.wording.score,
         )
+
+    @property
+    def _gain(self) -> Estimate:
+        return self.over_seeds() or self.difference.auc
 
     @property
     def _logits(self) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """What `canviz.open` returns."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,6 @@ import plotly.graph_objects as go
 from markupsafe import Markup
 from pydantic import ValidationError
 
-from canviz.analysis.overall import Coverage
 from canviz.analysis.thresholds import Thresholds
 from canviz.anatomy import Need
 from canviz.api import checkup
@@ -30,18 +30,13 @@ from canviz.api.targets import Targets
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
 from canviz.charts.quality import score_distributions
+from canviz.charts.style import RULE_COLOUR
 from canviz.errors import InputError, first_problem
 from canviz.progress import Progress, silent
-from canviz.report import verdicts
+from canviz.report import standing, verdicts
 from canviz.report.html import render
 from canviz.report.wording import count, model_label
 
-RULE = {
-    "label": "Repeat-count rule",
-    "description": "How often the candidate is in the history",
-    "colour": "rgba(138, 144, 153, 0.45)",
-    "log_loss": None,
-}
 FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
 
 
@@ -50,37 +45,71 @@ class Explorer(Workspace):
 
     def __repr__(self) -> str:
         cases = count(len(self.data.cases), "case")
-        return f"<canviz run {self.about.title!r}: {cases}; {', '.join(self.models)}>"
+        named = f"<canviz run {self.about.title!r}: {cases}; {', '.join(self.models)}>"
+        return "\n".join([*(doubt.warning for doubt in self.doubts), named])
 
-    def metrics(self) -> pd.DataFrame:
-        """A row a model."""
+    def metrics(self, rules: bool = False) -> pd.DataFrame:
+        """A row a model and, with `rules`, a simple rule. Warns if the AUCs cannot be relied on."""
+        for doubt in self.doubts:
+            warnings.warn(doubt.warning, stacklevel=2)
         rows = {
             name: entry.metrics.model_dump()
             | {"parameters": entry.parameters, "training_seconds": entry.training_seconds}
             for name, entry in self.run.members.items()
         }
+        if rules:
+            rows |= {rule.name: {"auc": rule.auc, "gauc": rule.gauc} for rule in self.rules}
         return pd.DataFrame.from_dict(rows, orient="index").astype(
             {"gauc": float, "training_seconds": float}
         )
 
     def evaluate(self) -> dict[str, Any]:
         """What `canviz evaluate --json` prints."""
-        return dict(self.results.get("evaluate", self._evaluate))
+        cases, source, users = self.data.cases, self.about.source, self.users
+        return {
+            "warnings": self.warnings,
+            "cases": len(cases.measured),
+            "users": int(users.users),
+            "users_left_out_of_gauc": int(users.users - users.users_in_gauc),
+            "example_cases_left_out": len(cases) - len(cases.measured),
+            "unknown_users": source.unknown_users,
+            "unknown_items": source.unknown_items,
+            "models": {name: e.metrics.model_dump() for name, e in self.run.members.items()},
+            "rules": {
+                rule.key: {"auc": rule.auc, "gauc": rule.gauc, "reversed": rule.reversed}
+                for rule in self.rules
+            },
+            "repeat_count_rule": self._repeat_count_rule(),
+            "rules_verdict": self.shortfall(self.models),
+        }
 
-    def quality_table(self) -> Markup:
-        """Each model's AUC as a bar, in plain HTML: it draws a second before any Plotly figure."""
-        bars = [
+    def standings(self) -> list[dict[str, Any]]:
+        """The models and the simple rules, each with its metrics, label, description and colour.
+
+        The highest AUC comes first, unless the AUCs cannot judge a model.
+        """
+        entries = [
             entry.metrics.model_dump()
             | {
                 "label": model_label(name),
                 "description": entry.anatomy.description,
                 "colour": self.colours[name],
+                "parameters": entry.parameters,
+                "training_seconds": entry.training_seconds,
             }
             for name, entry in self.run.members.items()
         ]
-        if rule := self.evaluate()["repeat_count_rule"]:
-            bars.append(rule | RULE)
-        return render("quality", bars=sorted(bars, key=lambda bar: -bar["auc"]))
+        entries += [
+            dict.fromkeys(entries[0])
+            | {"auc": rule.auc, "gauc": rule.gauc, "colour": RULE_COLOUR}
+            | {"label": rule.name.capitalize(), "description": rule.description}
+            for rule in self.rules
+        ]
+        return entries if self.doubts else sorted(entries, key=lambda entry: -entry["auc"])
+
+    def quality_table(self) -> Markup:
+        """Each AUC as a bar, in plain HTML: it draws a second before any Plotly figure."""
+        return render("quality", bars=self.standings(), judged=not self.doubts)
 
     def score_figure(self, model: str | None = None) -> go.Figure:
         """How far a model's scores set the two outcomes apart."""
@@ -90,7 +119,7 @@ class Explorer(Workspace):
             cases.label[cases.measured],
             (wording.outcome(0), wording.outcome(1)),
             f"{model_label(name)} {wording.score}",
-            max(250, 60 + 38 * len(self.models)),  # as tall as the table beside it
+            max(250, 40 + 33 * len(self.standings())),  # as tall as the table beside it
         )
 
     def featured(self, first: str | None = None, second: str | None = None) -> dict[str, int]:
@@ -169,7 +198,8 @@ class Explorer(Workspace):
     ) -> Attention:
         models = self.pair(first, second)
         attending = [model for model in models if self.anatomy(model).has_attention]
-        return Attention(self, tuple(attending or models), unit)
+        absence = self.lacks(models[0], "attention")
+        return Attention(self, tuple(attending or models), unit, absence=absence)
 
     def fields(
         self, model: str | None = None, where: str | None = None, case: int | None = None
@@ -228,14 +258,18 @@ class Explorer(Workspace):
         return score_rows(self, Path(rows), told, {})[0]
 
     def summary_sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
-        areas = {name: entry.metrics.auc for name, entry in self.run.members.items()}
-        opening = verdicts.quality(
-            areas,
-            self.evaluate()["cases"],
+        """How good the models are, against guessing and the simple rules, and which is better."""
+        if self.doubts:
+            return [standing.no_verdict(self.doubts, "No model is")]
+        quality = standing.quality(
+            self.aucs(self.models),
+            self.best_rule,
+            len(self.data.cases.measured),
             self.wording,
             self.about.source.training_cases is not None,
         )
-        return [opening, self.compare(first, second).verdict()] if len(areas) > 1 else [opening]
+        compared = self.compare(first, second).verdict() if len(self.models) > 1 else None
+        return list(filter(None, [self.shortfall(self.models), quality, compared]))
 
     def coverage(self) -> str:
         return verdicts.coverage(self.evaluate(), self.wording)
@@ -245,22 +279,13 @@ class Explorer(Workspace):
         able = (name for name in self.models if not self.lacks(name, need))
         return self.pair(model or next(able, None))[0]
 
-    def _evaluate(self) -> dict[str, Any]:
-        cases, source = self.data.cases, self.about.source
-        coverage = self.kept(Coverage, lambda: Coverage.measure(cases))
-        figures = [None if np.isnan(value) else value for value in coverage.repeat_rule.tolist()]
-        rule = dict(zip(("auc", "gauc"), figures, strict=True)) if figures else None
-        return {
-            "cases": len(cases.measured),
-            "users": int(coverage.users),
-            "users_left_out_of_gauc": int(coverage.users - coverage.users_in_gauc),
-            "example_cases_left_out": len(cases) - len(cases.measured),
-            "unknown_users": source.unknown_users,
-            "unknown_items": source.unknown_items,
-            "models": {name: e.metrics.model_dump() for name, e in self.run.members.items()},
-            "repeat_count_rule": rule,
-            "warnings": source.warnings,
-        }
+    def _repeat_count_rule(self) -> dict[str, float | None] | None:
+        """Never reversed, and None where no history holds its candidate."""
+        rules = self._rules
+        if not rules.applies[0]:
+            return None
+        by_user = float(rules.gauc[0])
+        return {"auc": float(rules.auc[0]), "gauc": None if np.isnan(by_user) else by_user}
 
 
 def make_thresholds(values: Mapping[str, float] | None) -> Thresholds:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from canviz.analysis.bootstrap import MIN_USERS
 from canviz.analysis.fields import FieldStudy, clear_shifts
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
@@ -60,13 +61,15 @@ class Fields:
     def verdict(self) -> str:
         table = self.table()
         top, strongest = table.iloc[0], table.loc[table["effect"].idxmax()]
-        when = "On average" if self.case is None else f"In case {self.case}"
+        when, mean = f"In case {self.case}", ""
+        if self.case is None:
+            when, mean = f"On average over {count(int(self.study.cases), 'case')}", " on average"
         moves = "That link also moves the score most"
         if top.name != strongest.name:
             moves = f"The link that moves the score most is {_link(strongest)}"
-        moves += f": cutting it changes the logit by {strongest['effect']:.3f}"
+        moves += f": cutting it changes the logit by {strongest['effect']:.3f}{mean}"
         if strongest["effect"] < NEGLIGIBLE:
-            moves = f"But no link moves the logit by even {NEGLIGIBLE}"
+            moves = f"But no link moves the logit by even {NEGLIGIBLE}{mean}"
         return (
             f"{when}, {table['active'].sum():.0f} of the {len(table)} "
             f"pairs are active. The most attended is {_link(top)}, at {top['attention']:.0%}. "
@@ -121,6 +124,13 @@ class Shift:
         one, other = (
             quoted(f.where) if f.where else "all cases" for f in (self.first, self.second)
         )
+        users = int(min(self.first.study.users, self.second.study.users))
+        if users < MIN_USERS:
+            user = self.first.space.wording.user
+            return (
+                f"The shift between {one} and {other} could not be tested: each side needs "
+                f"{MIN_USERS} {user}s, and one has {users}."
+            )
         if clear.empty:
             return f"No pair's attention differs detectably between {one} and {other}."
         top = clear.iloc[0]

@@ -8,8 +8,9 @@ import plotly.graph_objects as go
 
 from canviz.analysis.bootstrap import Difference, paired_difference
 from canviz.analysis.gate_health import GateHealth
+from canviz.analysis.gate_logits import REACH, GateLogits
 from canviz.analysis.gate_prices import FREEZES, Freezer, GatePrices, SingleGatePrices
-from canviz.analysis.gate_profile import LOGIT_RANGE, GateProfile
+from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.summary import at_most
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, OPEN, SHUT, Thresholds
 from canviz.api.workspace import Workspace
@@ -18,6 +19,7 @@ from canviz.errors import InputError
 from canviz.model import UNCHANGED, Intervention, score_cases
 from canviz.progress import Progress, silent
 from canviz.report import verdicts
+from canviz.tables.export import safe_csv
 
 TRIAL_CASES = 3_000
 
@@ -68,6 +70,11 @@ class Gates:
         return self.space.summary(GateProfile, self.model, self.where, self.progress)
 
     @property
+    def logits(self) -> GateLogits:
+        """Each gate's mean and distribution before the sigmoid."""
+        return self.space.summary(GateLogits, self.model, self.where, self.progress)
+
+    @property
     def prices(self) -> GatePrices:
         return self.space.summary(GatePrices, self.model, self.where, self.progress)
 
@@ -76,11 +83,9 @@ class Gates:
         return self.space.summary(SingleGatePrices, self.model, self.where, self.progress)
 
     def verdict(self) -> str:
-        health, space = self.health, self.space
-        weights = health.behaviours[:, None] / max(health.behaviours.sum(), 1)
-        saturated = float(np.nansum((health.shut + health.open) * weights, axis=0).mean())
-        states, anatomy = health.states(self.thresholds), space.anatomy(self.model)
-        return verdicts.gates(self.model, states, saturated, anatomy)
+        """How many gates are stuck, and which could not be judged."""
+        anatomy = self.space.anatomy(self.model)
+        return verdicts.gates(self.model, self.health, self.thresholds, anatomy)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
         """A row a gate, of every unit unless one is named. Heads count from 1."""
@@ -103,15 +108,22 @@ class Gates:
             else table[table["unit"] == self.space.gate_unit(self.model, unit)]
         )
 
+    def csv(self) -> bytes:
+        """The table as a file, which also says which model, slice and thresholds it is of."""
+        limits = self.thresholds.model_dump(exclude={"fault", "collapsed", "dead"})
+        basis = {"model": self.model, "slice": self.where or "All cases"}
+        basis |= {f"threshold_{name}": value for name, value in limits.items()}
+        return safe_csv(self.table().assign(**basis))
+
     def figure(self, unit: str | None = None, before_sigmoid: bool = False) -> go.Figure:
+        """Each gate's distribution and mean, as values or `before_sigmoid`."""
         gates, limits = self.table(self.space.gate_unit(self.model, unit)), self.thresholds
         lines = np.array([limits.shut, limits.open])
         if before_sigmoid:
-            counts, span = self.profile.logit_counts[gates.index], (-LOGIT_RANGE, LOGIT_RANGE)
-            logits = np.log(lines / (1 - lines)).tolist()
-            return charts.distributions(gates, counts, span, logits, "Before the sigmoid")
-        counts = self.profile.value_counts[gates.index]
-        return charts.distributions(gates, counts, (0, 1), lines.tolist(), "Gate value")
+            gates = gates.assign(logit=self.logits.mean[gates.index])
+            counts = self.logits.counts[gates.index]
+            return charts.logit_distributions(gates, counts, REACH, np.log(lines / (1 - lines)))
+        return charts.value_distributions(gates, self.profile.value_counts[gates.index], lines)
 
     def freeze(
         self, dimension: int | None = None, unit: str | None = None

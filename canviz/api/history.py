@@ -41,11 +41,7 @@ class TrainingHistory:
 
     def deaths(self) -> pd.Series:
         """By gate, the reading from which it stayed stuck through to the saved weights."""
-        self.space.require(self.model, "gates")
-        records, best = self.table(), self.space.run.members[self.model].best_step
-        if "gate_shut" not in records:
-            raise InputError(f"{model_label(self.model)}'s gates were not recorded in training.")
-        records = records[records["step"] <= (np.inf if best is None else best)]
+        records = self._gate_records()
         ends = [np.stack(records[end].tolist()) for end in ("gate_shut", "gate_open")]
         stuck = np.array(ends) >= DEFAULT_THRESHOLDS.stuck
         readings = np.logical_and.accumulate(stuck[:, ::-1], axis=1).sum(1).max(0)
@@ -59,30 +55,43 @@ class TrainingHistory:
             self.table(),
         )
         if records.empty:
-            how = " Call its adapter's record() in your training loop." * entry.anatomy.rescores
-            return f"{label}'s training was not recorded.{how}"
-        steps = int(records["step"].max())
-        best = (
-            f", with a validation AUC of {entry.validation_auc:.4f}" if entry.validation_auc else ""
-        )
+            how = " Call its adapter's record() in your training loop."
+            return f"{label}'s training was not recorded.{how if entry.anatomy.rescores else ''}"
+        steps, best = int(records["step"].max()), ""
+        if entry.validation_auc is not None:
+            best = f", with a validation AUC of {entry.validation_auc:.4f}"
         sentence = f"{label}'s training was recorded up to step {steps:,}."
         if entry.best_step is not None:
             sentence = f"{label} was saved at step {entry.best_step:,} of {steps:,}{best}."
-        if not self.follows_gates:
-            return sentence
-        deaths = self.deaths()
-        if deaths.empty:
-            return f"{sentence} No gate had stuck by then."
-        later, born = deaths[deaths > 0], int((deaths == 0).sum())
-        when = [f"{born} from the very start"] if born else []
-        if len(later):
-            middle = int(later.quantile(0.5, interpolation="higher"))
-            when.append(f"half of {'the rest' if born else 'them'} by step {middle:,}")
-        return (
-            f"{sentence} By then {count(len(deaths), 'gate')} had stuck for good: {listed(when)}."
-        )
+        return f"{sentence} {self._stuck_by_then()}" if self.follows_gates else sentence
 
     def figure(self) -> go.Figure:
         best = self.space.run.members[self.model].best_step
         deaths = self.deaths()
         return saturation_map(self.table(), deaths, self.space.head_labels(self.model), best)
+
+    def _gate_records(self) -> pd.DataFrame:
+        """The readings up to the saved weights."""
+        self.space.require(self.model, "gates")
+        records, best = self.table(), self.space.run.members[self.model].best_step
+        if "gate_shut" not in records:
+            raise InputError(f"{model_label(self.model)}'s gates were not recorded in training.")
+        return records[records["step"] <= (np.inf if best is None else best)]
+
+    def _stuck_by_then(self) -> str:
+        deaths, unread = self.deaths(), pd.isna(self._gate_records()["gate_shut"].iloc[-1])
+        if unread.all():
+            return "Its gates were not judged: the cases that they were read on have no history."
+        later, born = deaths[deaths > 0], int((deaths == 0).sum())
+        when = [f"{born} from the very start"] if born else []
+        if len(later) == 1:
+            when.append(f"1 from step {int(later.iloc[0]):,}")
+        elif len(later):
+            middle = int(later.quantile(0.5, interpolation="higher"))
+            when.append(f"half of {'the rest' if born else 'them'} by step {middle:,}")
+        sentence = "No gate was stuck then."
+        if when:
+            sentence = f"By then {count(len(deaths), 'gate')} had stuck: {listed(when)}."
+        if unread.any():
+            sentence += f" {count(int(unread.sum()), 'gate')} saw no behaviour, and went unjudged."
+        return sentence

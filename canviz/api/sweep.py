@@ -11,19 +11,21 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Estimate
+from canviz.analysis.bootstrap import MIN_USERS, Estimate
 from canviz.analysis.gaps import gap_over_seeds
 from canviz.api.document import sweep_html
 from canviz.charts.style import model_colours
 from canviz.charts.sweep import sweep_panels
 from canviz.errors import InputError
 from canviz.metrics import auc
-from canviz.report.wording import count, listed, model_label, signed, with_interval
+from canviz.report import standing
+from canviz.report.wording import count, fixed, listed, model_label, signed, with_interval
 from canviz.runs.trials import read_outcome, read_plan
 
 Setting = tuple[str] | tuple[str, str, Any]
 """A model as the recipe has it, or a model, an option and a value."""
 
+UNTESTED = "untested"
 METHOD = (
     "Each option is varied alone. A change is in mean test AUC against the recipe's own value, "
     "with a 95% interval that allows for seeds and users, but not for how many values were tried. "
@@ -43,6 +45,11 @@ class Sweep:
 
     def __repr__(self) -> str:
         return self.verdict()
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before any of this sweep's AUCs."""
+        return [doubt.warning for doubt in self._doubts]
 
     def trials(self) -> pd.DataFrame:
         """A row for each finished trial. A model's own recipe appears under each of its options."""
@@ -67,12 +74,21 @@ class Sweep:
         return self._table.copy()
 
     def verdict(self) -> str:
+        """How many changes to the recipe helped, and which helped most."""
         table = self._table[~self._table["is_base"]]
         opening = f"{len(self._outcomes)} of {count(self._planned, 'trial')} finished."
+        if self._doubts:
+            return f"{standing.no_verdict(self._doubts, 'No change is')} {opening}"
+        if table.empty:
+            return f"{opening} None of them changes the recipe."
         clauses = [
             f"{(table['result'] == word).sum()} {word}"
             for word in ("better", "worse", "inconclusive")
         ]
+        if untested := (table["result"] == UNTESTED).sum():
+            needs = f"a test needs two seeds of each side, and {MIN_USERS} users"
+            clauses = [] if untested == len(table) else clauses
+            clauses.append(f"{untested} {UNTESTED} ({needs})")
         sentence = f"{opening} Of {count(len(table), 'change')} to the recipe: {listed(clauses)}."
         better = table[table["result"] == "better"]
         if better.empty:
@@ -99,7 +115,7 @@ class Sweep:
                 model_label(row["model"]),
                 f"{row['option']} = {row['value']}" if row["option"] else "as in the recipe",
                 str(row["seeds"]),
-                *(f"{row[key]:.4f}" for key in ("validation_auc", "auc")),
+                *(fixed(row[key], 4) for key in ("validation_auc", "auc")),
                 "" if row["is_base"] else _change(row),
                 row["result"],
             ]
@@ -113,9 +129,19 @@ class Sweep:
         return sweep_html(self.title, self.verdict(), self.figure(), self.spelt_table(), METHOD)
 
     @cached_property
+    def _doubts(self) -> list[standing.Doubt]:
+        cases = next(iter(self._outcomes.values()))
+        return standing.size_doubts(cases.label, len(np.unique(cases.user)))
+
+    def _result(self, gap: Estimate) -> str:
+        if self._doubts or np.isnan(gap.low):
+            return UNTESTED
+        return ("inconclusive", "better", "worse")[gap.sign]
+
+    @cached_property
     def _trials(self) -> pd.DataFrame:
         areas = {key: auc(own.label, own.logit) for key, own in self._outcomes.items()}
-        return pd.DataFrame(
+        trials = pd.DataFrame(
             trial.model_dump()
             | {
                 "value": _spelt(trial.value) if trial.option else "",
@@ -125,6 +151,8 @@ class Sweep:
             for trial in self._plan.trials
             if trial.key in areas
         )
+        # A value that was listed twice, however it was spelt, is still one trial for each seed.
+        return trials.drop_duplicates(["model", "option", "key"], ignore_index=True)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
@@ -144,7 +172,7 @@ class Sweep:
                     "low": gap.low,
                     "high": gap.high,
                 }
-                | {"result": "" if is_base else ("inconclusive", "better", "worse")[gap.sign]}
+                | {"result": "" if is_base else self._result(gap)}
             )
         return pd.DataFrame(rows)
 

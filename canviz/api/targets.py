@@ -72,13 +72,23 @@ class Targets:
 
     def verdict(self) -> str:
         table, (cases, (metric, value)) = self.table(), self.quality().items()
-        stuck = [int(table[column].isin(STUCK).sum()) for column in ("state", "second_state")]
-        name = "an AUC" if metric == "auc" else "a correlation"
+        measure = "an AUC" if metric == "auc" else "a correlation"
+        quality = f"has {measure} of {fixed(value, 3)}"
+        if np.isnan(value):
+            quality = "could not be measured, as it does not vary"
+        opening = (
+            f"The second target, {quoted(self.target.name)}, {quality} on "
+            f"{count(int(cases[1]), 'case')}."
+        )
+        judged = table.dropna(subset=["state", "second_state"])
+        if judged.empty:
+            return f"{opening} Too few behaviours reach its gates to judge them."
+        stuck = [int(judged[column].isin(STUCK).sum()) for column in ("state", "second_state")]
+        which = "them" if len(judged) == len(table) else f"the {len(judged)} that could be judged"
         return (
-            f"The second target, {quoted(self.target.name)}, has {name} of {fixed(value, 3)} on "
-            f"{count(int(cases[1]), 'case')}. Its gates' means differ from the first target's by "
-            f"{(table['mean'] - table['second_mean']).abs().mean():.2f} on average; {stuck[1]} of "
-            f"them are stuck, against {stuck[0]}."
+            f"{opening} Its gates' means differ from the first target's by "
+            f"{(judged['mean'] - judged['second_mean']).abs().mean():.2f} on average; {stuck[1]} "
+            f"of {which} are stuck, against {stuck[0]}."
         )
 
     def figure(self, unit: str | None = None) -> go.Figure:

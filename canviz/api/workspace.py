@@ -1,13 +1,15 @@
 """A run together with what has been measured on it so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
+from canviz.analysis.overall import Coverage
 from canviz.analysis.ranking import Catalogue
+from canviz.analysis.rules import RuleLead, Rules, rule_scores
 from canviz.analysis.selection import PRESETS, default_pair, preset_cases
 from canviz.analysis.slices import Slices, slice_table
 from canviz.analysis.summary import Arrays, Summary
@@ -18,6 +20,7 @@ from canviz.charts.style import model_colours
 from canviz.errors import InputError
 from canviz.metrics import corrected
 from canviz.progress import Progress, silent
+from canviz.report import standing
 from canviz.report.wording import Wording, model_label, shortened
 from canviz.runs.run import Run
 
@@ -48,7 +51,46 @@ class Workspace:
     @property
     def warnings(self) -> list[str]:
         """What a reader must know before any of this run's metrics."""
-        return self.about.source.warnings
+        return [doubt.warning for doubt in self.doubts] + self.about.source.warnings
+
+    @cached_property
+    def doubts(self) -> list[standing.Doubt]:
+        """Why this run's AUCs cannot judge a model. While there is any, no winner is named."""
+        cases, users = self.data.cases, int(self.users.users)
+        empty = float((cases.history_length[cases.measured] == 0).mean())
+        return [
+            *standing.size_doubts(cases.label[cases.measured], users, self.wording.user),
+            *standing.input_doubts(empty, self.about.source.unknown_items),
+        ]
+
+    @property
+    def users(self) -> Coverage:
+        """How many users the metrics rest on."""
+        return self.kept(Coverage, lambda: Coverage.measure(self.data.cases))
+
+    @property
+    def rules(self) -> list[standing.Rule]:
+        """How well each simple rule does on the measured cases."""
+        return standing.Rule.each(self._rules)
+
+    @property
+    def best_rule(self) -> standing.Rule:
+        """The rule with the highest AUC."""
+        return self.rules[self._rules.best]
+
+    def aucs(self, models: Sequence[str]) -> dict[str, float]:
+        """The test AUC of each of these models."""
+        return {model: self.run.members[model].metrics.auc for model in models}
+
+    def shortfall(self, models: Sequence[str]) -> str | None:
+        """A sentence that says so, if none of these models clearly beats the best simple rule."""
+        if self.doubts:
+            return None
+        areas, rule = self.aucs(models), self.best_rule
+        for model in sorted(areas, key=areas.__getitem__, reverse=True):
+            if areas[model] > rule.auc + 1e-9 and not self._rule_lead(model).in_doubt:
+                return None
+        return standing.shortfall(areas, rule)
 
     def lacks(self, model: str, *needs: Need) -> str | None:
         """A sentence on why a view with these needs does not apply, if it does not."""
@@ -150,6 +192,21 @@ class Workspace:
                 f"There is no slice {where!r}. The first is {next(iter(self.slices))!r}."
             )
         return self.slices[where] if where else self.data.cases.measured
+
+    @cached_property
+    def _rule_scores(self) -> Array:
+        return rule_scores(self.data, trained=self.about.source.training_cases is not None)
+
+    @property
+    def _rules(self) -> Rules:
+        return self.kept(Rules, lambda: Rules.measure(self.data.cases, self._rule_scores))
+
+    def _rule_lead(self, model: str) -> RuleLead:
+        def measure() -> RuleLead:
+            logit = self.run.logits[model]
+            return RuleLead.measure(self.data.cases, self._rule_scores, self._rules, logit)
+
+        return self.kept(RuleLead, measure, model)
 
 
 def _one_of(names: list[str], name: str | None, noun: str) -> str:

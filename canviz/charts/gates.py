@@ -22,12 +22,20 @@ from canviz.charts.style import (
 _DENSITY = [[0, "rgba(43,131,198,0)"], [0.15, "rgba(43,131,198,0.45)"], [1, "rgba(43,131,198,1)"]]
 
 
+def _states(gates: pd.DataFrame) -> pd.Series:
+    return gates["state"].fillna("not_judged")
+
+
 def _hover(gates: pd.DataFrame) -> dict[str, Any]:
-    texts = [
-        f"Gate {g.dimension}, head {g.head}, {literal(g.field)}: {str(g.state).replace('_', ' ')}"
-        f"<br>mean {g.mean:.2f}, shut {g.shut:.0%}, open {g.open:.0%}"
-        for g in gates.itertuples()
-    ]
+    texts = []
+    for gate, state in zip(gates.itertuples(), _states(gates), strict=True):
+        text = f"Gate {gate.dimension}, head {gate.head}, {literal(gate.field)}: "
+        text += state.replace("_", " ")
+        if not np.isnan(gate.mean):
+            text += f"<br>mean {gate.mean:.2f}, shut {gate.shut:.0%}, open {gate.open:.0%}"
+        if not np.isnan(getattr(gate, "logit", np.nan)):
+            text += f"<br>mean before the sigmoid {gate.logit:,.1f}"
+        texts.append(text)
     dimension = gates[["dimension"]].to_numpy().tolist()
     return {"customdata": dimension, "hovertext": texts, "hoverinfo": "text"}
 
@@ -53,6 +61,7 @@ def _by_dimension(
 
 def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
     symbols = {"stuck_shut": "triangle-down", "stuck_open": "triangle-up", "constant": "square"}
+    symbols["not_judged"] = "circle-open"
     return [
         go.Scatter(
             x=own[x],
@@ -68,15 +77,44 @@ def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
         )
         # In reverse, so that stuck gates are drawn on top.
         for rank, (state, colour) in reversed(list(enumerate(STATE_COLOURS.items())))
-        if len(own := gates[gates["state"] == state])
+        if len(own := gates[_states(gates) == state])
     ]
 
 
-def distributions(
-    gates: pd.DataFrame, counts: Array, span: tuple[float, float], lines: list[float], title: str
+def value_distributions(gates: pd.DataFrame, counts: Array, lines: Array) -> go.Figure:
+    """A column for each gate: its histogram from 0 to 1 as shading, and its mean as a mark."""
+    edges = np.linspace(0, 1, counts.shape[1] + 1)
+    return _distributions(gates.assign(centre=gates["mean"]), counts, edges, lines, "Gate value")
+
+
+def logit_distributions(
+    gates: pd.DataFrame, counts: Array, reach: float, lines: Array
 ) -> go.Figure:
-    """A column for each gate: its histogram as shading, and its mean as a mark."""
-    edges = np.linspace(*span, counts.shape[1] + 1)
+    """The same before the sigmoid, on an arcsinh scale: even near zero, logarithmic far from it.
+
+    `counts` run from -`reach` to `reach` on that scale, and the column `logit` holds the means.
+    """
+    edges, centre = np.linspace(-reach, reach, counts.shape[1] + 1), np.arcsinh(gates["logit"])
+    filled = np.flatnonzero(counts.any(0))
+    held = np.concatenate(
+        [np.arcsinh([-10, 10]), edges[filled], edges[filled + 1], centre.dropna()]
+    )
+    drawn = _distributions(
+        gates.assign(centre=centre), counts, edges, np.arcsinh(lines), "Before the sigmoid"
+    )
+    steps = [1, 3, 10, 30] if np.abs(held).max() < np.arcsinh(100) else 10 ** np.arange(8)
+    ticks = np.concatenate([-np.flip(steps), [0], steps])
+    return drawn.update_yaxes(
+        range=[held.min(), held.max()],
+        tickvals=np.arcsinh(ticks),
+        ticktext=[f"{tick:,}".replace("-", "\u2212") for tick in ticks],
+    )
+
+
+def _distributions(
+    gates: pd.DataFrame, counts: Array, edges: Array, lines: Array, title: str
+) -> go.Figure:
+    span = float(edges[0]), float(edges[-1])
     centres = (edges[:-1] + edges[1:]) / 2
     share = ratio(counts, counts.sum(1, keepdims=True))
     shading = go.Heatmap(
@@ -91,10 +129,9 @@ def distributions(
         showlegend=False,
         **_hover(gates),
     )
-    centre = gates["mean"] if span == (0, 1) else share @ centres
-    marks = _marks(gates.assign(centre=centre), "dimension", "centre", 9)
+    marks = _marks(gates, "dimension", "centre", 9)
     y = {"title": title, "range": list(span), "showgrid": False, "zeroline": False}
-    shapes = [level_guide(level) for level in lines]
+    shapes = [level_guide(level) for level in lines.tolist()]
     return _by_dimension([shading, targets, *marks], gates, 330, y, shapes=shapes, bargap=0)
 
 

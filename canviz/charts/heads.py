@@ -27,8 +27,10 @@ def effect_matrix(
         text=texts,
         texttemplate="%{text}",
         textfont_size=13,
-        customdata=level,
-        hovertemplate="Mean gate here: %{customdata:.2f}<extra></extra>",
+        customdata=[
+            ["unknown" if np.isnan(mean) else f"{mean:.2f}" for mean in row] for row in level
+        ],
+        hovertemplate="Mean gate here: %{customdata}<extra></extra>",
         xgap=3,
         ygap=3,
         showscale=False,
@@ -44,7 +46,8 @@ def similarity_matrix(similarity: Array) -> go.Figure:
         zmin=0,
         zmax=1,
         colorscale="Blues",
-        texttemplate="%{z:.2f}",
+        text=[["" if np.isnan(value) else f"{value:.2f}" for value in row] for row in similarity],
+        texttemplate="%{text}",
         hoverinfo="skip",
         xgap=3,
         ygap=3,

@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 HELPS = "#009E73"
 HURTS = "#D55E00"
 NEUTRAL = "#8A9099"
+RULE_COLOUR = "rgba(138, 144, 153, 0.45)"
 GRID = "rgba(138, 144, 153, 0.22)"
 GATE_SCALE = "Viridis"
 DIVERGING = [(0.0, HURTS), (0.5, "#F2F2F0"), (1.0, HELPS)]
@@ -20,6 +21,7 @@ STATE_COLOURS = {
     "selective": "#009E73",
     "switching": "#56B4E9",
     "graded": NEUTRAL,
+    "not_judged": NEUTRAL,
 }
 _KIND_COLOURS = {
     "can": "#2B83C6",

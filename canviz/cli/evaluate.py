@@ -31,7 +31,7 @@ def evaluate(
     if as_json:
         full = {"comparison": comparison.to_dict()} if comparison and not brief else {}
         say_json(explorer.evaluate() | full)
-        for warning in explorer.about.source.warnings:
+        for warning in explorer.warnings:
             say(f"Warning: {warning}", error=True)
         return
     print_metrics(explorer, model, against)
@@ -42,17 +42,18 @@ def evaluate(
 def print_metrics(
     explorer: "Explorer", model: str | None = None, against: str | None = None
 ) -> None:
-    result = explorer.evaluate()
-    for warning in result["warnings"]:
+    """Any warnings, then the models' metrics beside the simple rules', and which is better."""
+    for warning in explorer.warnings:
         say(f"Warning: {warning}")
-    entries = result["models"] | {"repeat-count rule": result["repeat_count_rule"]}
+    if shortfall := explorer.shortfall(explorer.models):
+        say(shortfall)
+    entries = explorer.evaluate()["models"] | {rule.name: vars(rule) for rule in explorer.rules}
     rows = [
         [
             name,
             *("" if m.get(key) is None else f"{m[key]:.4f}" for key in ("auc", "gauc", "log_loss")),
         ]
         for name, m in entries.items()
-        if m
     ]
     say_table(["Model", "AUC", "GAUC", "Log loss"], rows)
     say(explorer.coverage())

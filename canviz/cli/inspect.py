@@ -70,6 +70,8 @@ def check(
         result = explorer.check(model, moved, show)
     if as_json:
         say_json(result)
+    for warning in result["warnings"]:
+        say(f"Warning: {warning}", error=as_json)
     for name, entry in {} if as_json else result["models"].items():
         clean = "not fully checked" if entry["not_checked"] else "no fault"
         say(f"{name}: {'FAULT' if entry['fault'] else clean}")

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from canviz.analysis.attention import AttentionStudy, relation_classes
+from canviz.analysis.attention import MIN_LENGTH, MIN_SEQUENCES, AttentionStudy, relation_classes
 from canviz.analysis.bootstrap import Difference, Estimate
 from canviz.analysis.doctor import stuck_phrase
 from canviz.analysis.faithfulness import Faithfulness
-from canviz.analysis.gate_health import STUCK
-from canviz.analysis.heads import MIN_CONTRAST, HeadName, HeadStudy, contrasts
+from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
+from canviz.analysis.heads import MIN_CONTRAST, MIN_USERS, HeadName, HeadStudy, contrasts
 from canviz.analysis.relations import relations
+from canviz.analysis.thresholds import Thresholds
 from canviz.anatomy import UNLABELLED, Anatomy
-from canviz.arrays import Array, ratio
+from canviz.arrays import ratio
 from canviz.data.schema import Schema
 from canviz.report.wording import (
     Wording,
@@ -29,61 +30,84 @@ from canviz.report.wording import (
 )
 
 _NOTABLE_SHARE = 0.002
+_FAVOURED = 1.1  # times an even share
 
-RULES_NOTE = "The repeat-count rule, where shown, just counts how often the item is in the history."
-
-
-def quality(areas: dict[str, float], cases: int, wording: Wording, held_out: bool) -> str:
-    best = max(areas, key=areas.__getitem__)
-    subject = f"The highest AUC of {len(areas)} models is {model_label(best)}'s"
-    if len(areas) == 1:
-        subject = f"{model_label(best)}'s AUC"
-    return (
-        f"{subject}{':' if len(areas) > 1 else ' is'} {areas[best]:.3f} on {cases:,} "
-        f"{'held-out ' * held_out}cases. That is, it scores an item that was {wording.action} "
-        f"above one that was not {areas[best]:.0%} of the time; guessing gives 50%."
-    )
+RULES_NOTE = (
+    "The three rules use no model: they score a case by how often its item is in the history, by "
+    "how common the item is, or by how long the history is. A reversed rule scores less as higher."
+)
 
 
 def coverage(result: dict[str, Any], wording: Wording) -> str:
     """What the metrics of `Explorer.evaluate` rest on."""
     examples, user = result["example_cases_left_out"], wording.user
-    unknown = " canviz cannot tell whether the models were trained on these cases."
-    if result["unknown_users"] is not None:
-        unknown = (
-            f" {result['unknown_users']:.1%} of the cases have a {user} that training never saw, "
+    parts = [f"Measured on {count(result['cases'], 'case')} from {count(result['users'], user)}."]
+    if left_out := result["users_left_out_of_gauc"]:
+        parts.append(f"GAUC leaves out {count(left_out, user)} with only one outcome.")
+    if result["unknown_users"] is None:
+        parts.append(
+            "canviz cannot tell whether the models were trained on these cases. Popularity is how "
+            "often the item is the candidate among them."
+        )
+    else:
+        parts.append(
+            f"{result['unknown_users']:.1%} of the cases have a {user} that training never saw, "
             f"and {result['unknown_items']:.1%} an item outside the vocabulary."
         )
-    left_out = result["users_left_out_of_gauc"]
-    return (
-        f"Measured on {count(result['cases'], 'case')} from {count(result['users'], user)}."
-        + f" GAUC leaves out {count(left_out, user)} with only one outcome." * bool(left_out)
-        + unknown
-        + f" {count(examples, 'added example')} with short histories count in no metric."
-        * bool(examples)
-    )
+    if examples:
+        parts.append(f"No metric counts the {count(examples, 'added example')} of short histories.")
+    return " ".join(parts)
 
 
-def gates(model: str, states: Array, saturated: float, anatomy: Anatomy) -> str:
-    stuck = np.isin(states, STUCK)
-    if not stuck.any():
-        return (
-            f"None of {model_label(model)}'s {states.size} gates is stuck. {saturated:.0%} of gate "
-            f"values are near 0 or 1{', but no gate stays there' * (saturated >= 0.005)}."
+def gates(model: str, health: GateHealth, thresholds: Thresholds, anatomy: Anatomy) -> str:
+    """How many of the gates that could be judged are stuck, and which could not be."""
+    label, judged, unjudged = model_label(model), health.judged, unjudged_gates(health, anatomy)
+    if not judged.any():
+        return f"None of {label}'s gates could be judged on these cases: {unjudged}."
+    states, names = health.states(thresholds)[judged], np.array(anatomy.unit_names)[judged]
+    stuck, noun = np.isin(states, STUCK), "unit" if anatomy.has_heads else "field"
+    scope = " that could be judged" if unjudged else ""
+    if stuck.any():
+        sentences = [f"In {label}, {stuck_phrase(states, anatomy, scope)}."]
+        if len(states) > 1:
+            worst = int(stuck.sum(1).argmax())
+            where = f" of the {quoted(str(names[worst]))} {noun}"
+            sentences.append(f"At worst, {stuck_phrase(states[worst], anatomy, where)}.")
+    else:
+        shut, opened = health.shut[judged], health.open[judged]
+        saturated = np.average((shut + opened).mean(1), weights=health.behaviours[judged])
+        moving = saturated >= 0.005 and max(shut.max(), opened.max()) < thresholds.stuck
+        sentences = [
+            f"None of {label}'s {states.size} gates{scope} is stuck.",
+            f"{saturated:.0%} of gate values are near 0 or 1"
+            f"{', but no gate stays at one end' if moving else ''}.",
+        ]
+    if unjudged:
+        sentences.append(f"The other {health.mean.size - states.size} were not judged: {unjudged}.")
+    return " ".join(sentences)
+
+
+def unjudged_gates(health: GateHealth, anatomy: Anatomy) -> str:
+    """Why some gates have no state, as a clause. Empty if all have one."""
+    if health.judged.all():
+        return ""
+    if not anatomy.has_heads:
+        return f"{count(int(health.cases), 'case')} is under the {MIN_BEHAVIOURS} that are needed"
+    short = [
+        f"{quoted(name)} has {count(int(seen), 'behaviour')}"
+        for name, seen, judged in zip(
+            anatomy.unit_names, health.behaviours, health.judged, strict=True
         )
-    sentence = f"In {model_label(model)}, {stuck_phrase(states, anatomy)}."
-    if len(states) == 1:
-        return sentence
-    worst = int(stuck.sum(1).argmax())
-    where = (
-        f" of the {quoted(anatomy.unit_names[worst])} {'unit' if anatomy.has_heads else 'field'}"
-    )
-    return f"{sentence} At worst, {stuck_phrase(states[worst], anatomy, where)}."
+        if not judged
+    ]
+    return f"{listed(short)}, and a unit needs {MIN_BEHAVIOURS}"
 
 
 def reliance(subject: str, price: Difference) -> str:
     """`subject` is the experiment, such as "Freezing every gate at its mean"."""
     gap = price.auc
+    if math.isnan(gap.value):
+        return f"{subject} cannot be measured in AUC: these cases all have the same outcome."
     if math.isnan(gap.low):
         return f"{subject} changes AUC by {signed(gap.value, 4)}, with {interval(gap)}."
     verb = {-1: "lowers AUC", 0: "makes no detectable difference to AUC", 1: "raises AUC"}[gap.sign]
@@ -92,6 +116,8 @@ def reliance(subject: str, price: Difference) -> str:
 
 def auc_change(row: Mapping[str, float]) -> str:
     """Words that follow a cause, from a row with `auc_change`, `low` and `high`."""
+    if math.isnan(row["auc_change"]):
+        return "has an effect on AUC that these cases cannot measure"
     if not row["auc_change"]:
         return "leaves AUC as it is"
     gap = Estimate(row["auc_change"], row["low"], row["high"], math.nan)
@@ -99,42 +125,62 @@ def auc_change(row: Mapping[str, float]) -> str:
 
 
 def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str:
-    units = anatomy.unit_names
-    label, total = model_label(model), study.mean.size
+    """Which heads earned a name, or why none did, and which could not be judged."""
+    label, judged = model_label(model), study.judged
     if study.mean.shape[1] == 1:
         return f"{label} has one head, so there is nothing for it to differ from."
+    why = f"no relation to the candidate both holds and fails to hold for {MIN_USERS} users"
+    if not judged.any():
+        return f"{label}'s heads could not be judged: {why}."
     if earned := study.names_earned(schema):
-        several = len(units) > 1
-        names = [
-            f"head {e.head + 1}{f' of {quoted(units[e.unit])}' * several} "
-            f"is a {e.name} ({_against_the_others(study, e, schema)})"
-            for e in earned
-        ]
-        caveat = (
+        sentence = _named_heads(label, study, earned, schema, anatomy)
+    else:
+        sentence = _unnamed_heads(label, study, schema)
+    left_out = [
+        quoted(name) for name, own in zip(anatomy.unit_names, judged, strict=True) if not own
+    ]
+    if left_out:
+        sentence += f" The heads of {listed(left_out)} were not judged: there, {why}."
+    return sentence
+
+
+def _named_heads(
+    label: str, study: HeadStudy, earned: list[HeadName], schema: Schema, anatomy: Anatomy
+) -> str:
+    units, names = anatomy.unit_names, []
+    for own in earned:
+        unit = f" of {quoted(units[own.unit])}" if len(units) > 1 else ""
+        evidence = _against_the_others(study, own, schema)
+        names.append(f"head {own.head + 1}{unit} is a {own.name} ({evidence})")
+    verb = "stands" if len(earned) == 1 else "stand"
+    sentence = f"{len(earned)} of {label}'s {study.mean.size} heads {verb} out: {listed(names)}."
+    if UNLABELLED in anatomy.gate_units[0].fields:
+        sentence += (
             " If heads gate different fields, that alone can do this: label them with gate_fields=."
         )
-        verb = "stands" if len(earned) == 1 else "stand"
-        return f"{len(earned)} of {label}'s {total} heads {verb} out: {listed(names)}." + caveat * (
-            UNLABELLED in anatomy.gate_units[0].fields
-        )
+    return sentence
+
+
+def _unnamed_heads(label: str, study: HeadStudy, schema: Schema) -> str:
     strongest = float(np.nan_to_num(contrasts(study.effect)).max())
     if math.isinf(study.bar):
         return (
             f"The largest contrast between {label}'s heads is {strongest:.2f}. A recording cannot "
             "be tested against re-initialised networks, so no head is named."
         )
-    sentence = f"No sign of specialisation among {label}'s {total} heads"
-    shared = np.nan_to_num(study.effect.mean((0, 2)))
+    sentence = f"No sign of specialisation among {label}'s {study.mean[study.judged].size} heads"
+    shared, noise = (own[study.judged].mean((0, 2)) for own in (study.effect, study.error))
+    shared = np.where(np.abs(shared) > 2 * noise, shared, 0)
     relation = int(np.abs(shared).argmax())
     if abs(shared[relation]) >= MIN_CONTRAST:
         sentence += (
             f": on average they {'open' if shared[relation] > 0 else 'close'} by "
             f"{abs(shared[relation]):.2f} for {quoted(relations(schema)[relation].name)}"
         )
-    return (
-        f"{sentence}. The largest contrast between heads is {strongest:.2f}; "
-        f"a name needs over {study.bar:.2f}."
-    )
+    unmet = f"; a name needs over {study.bar:.2f}"
+    if strongest > study.bar:
+        unmet = ", but that head's effect is within three standard errors of zero"
+    return f"{sentence}. The largest contrast between heads is {strongest:.2f}{unmet}."
 
 
 def _against_the_others(study: HeadStudy, earned: HeadName, schema: Schema) -> str:
@@ -147,36 +193,57 @@ def _against_the_others(study: HeadStudy, earned: HeadName, schema: Schema) -> s
 
 
 def attention(studies: dict[str, AttentionStudy], schema: Schema, sequences: list[int]) -> str:
+    """What each model's attention favours, and how concentrated it is, in these sequences."""
     parts = []
     for model, study in studies.items():
+        label, long = model_label(model), int(study.sequences[sequences].sum())
+        if long < MIN_SEQUENCES:
+            return f"Attention could not be judged: {few_sequences(long)}."
         got, due = (sums[sequences].sum(0) for sums in (study.relation_got, study.relation_due))
-        if not due.sum():
-            return (
-                "No sequence here has five behaviours, so there is no spread of attention to see."
-            )
-        lift = np.where(due > _NOTABLE_SHARE * due.sum(), ratio(got, due), 0)
-        best = int(lift.argmax())
+        if not got.sum():
+            parts.append(f"{label} gives no attention to any behaviour.")
+            continue
+        lift = np.nan_to_num(ratio(got, due))
+        best = int(np.where(due > _NOTABLE_SHARE * due.sum(), lift, 0).argmax())
         favoured = quoted(relation_classes(schema)[best])
-        top = study.top_share_sum[sequences].sum() / study.sequences[sequences].sum()
+        top = study.top_share_sum[sequences].sum() / long
         favours = f"gives {favoured} behaviours {lift[best]:.1f} times an even share of attention"
-        if lift[best] < 1.1:
-            favours = "favours no relation to the candidate"
-        parts.append(
-            f"{model_label(model)} {favours}; its top behaviour takes {percent(top)} on average."
-        )
+        if lift[best] < _FAVOURED:
+            relation = "relation" if lift.max() < _FAVOURED else "common relation"
+            favours = f"favours no {relation} to the candidate"
+        parts.append(f"{label} {favours}; its top behaviour takes {percent(top)} on average.")
     return " ".join(parts)
 
 
-def faithfulness(studies: dict[str, Faithfulness]) -> str:
-    measured = {model: study for model, study in studies.items() if len(study.case)}
-    if not measured:
-        return "No sequence here has five behaviours, so attention cannot be tested."
-    shares = [
-        f"{percent(s.top_agrees.mean())} of {model_label(m)}'s sequences"
-        for m, s in measured.items()
-    ]
-    first = next(iter(measured.values()))
+def few_sequences(long: int) -> str:
+    """Why attention was not judged on this many long enough sequences, as a clause."""
     return (
-        "The most attended behaviour is also the one that moves the score most in "
-        f"{listed(shares)}; chance would give {percent(first.chance.mean())}."
+        f"that takes {MIN_SEQUENCES} sequences of {MIN_LENGTH} or more behaviours, and these "
+        f"cases have {long or 'none'}"
     )
+
+
+def faithfulness(studies: dict[str, Faithfulness]) -> str:
+    """How often attention and the measured effect pick the same behaviour, against chance."""
+    longest = max(len(study.case) for study in studies.values())
+    if longest < MIN_SEQUENCES:
+        return f"Attention could not be tested: {few_sequences(longest)}."
+    tested = {m: s for m, s in studies.items() if s.testable.sum() >= MIN_SEQUENCES}
+    sentences = [
+        f"{model_label(model)}'s attention could not be tested: it is even, or no behaviour moves "
+        "the score more than another."
+        for model in studies
+        if model not in tested
+    ]
+    if tested:
+        shares = [
+            f"{percent(s.top_agrees[s.testable].mean())} of {model_label(m)}'s sequences"
+            for m, s in tested.items()
+        ]
+        chances = dict.fromkeys(percent(s.chance[s.testable].mean()) for s in tested.values())
+        sentences.insert(
+            0,
+            "The most attended behaviour is also the one that moves the score most in "
+            f"{listed(shares)}; chance would give {listed(list(chances))}.",
+        )
+    return " ".join(sentences)

@@ -30,6 +30,11 @@ def comparison(first: str, second: str, gap: Estimate) -> str:
     )
 
 
+def over_seeds(counts: list[int]) -> str:
+    """Words that mark a figure as a mean over each recipe's seeds."""
+    return f"over {counts[0]} and {counts[1]} seeds"
+
+
 def seeds(
     first: str, second: str, gap: Estimate | None, counts: list[int], wording: Wording
 ) -> str:
@@ -47,7 +52,7 @@ def seeds(
 def slices(first: str, second: str, table: pd.DataFrame) -> str:
     tested = table[table["better"] != "too few"]
     if tested.empty:
-        return "Every slice has too few users to compare the models on."
+        return "No slice has enough users, and enough of each outcome, to compare the models on."
     opening = f"Allowing for the {count(len(tested), 'slice')} tried,"
     if not tested["better"].isin([first, second]).any():
         return f"{opening} neither model is detectably better in any."
@@ -59,25 +64,37 @@ def slices(first: str, second: str, table: pd.DataFrame) -> str:
     return f"{opening} {'; '.join(clause for _, clause in sorted(clauses))}."
 
 
-def costs(first: str, second: str, gap: Estimate, ratios: pd.Series) -> str:
+def costs(first: str, second: str, gap: Estimate, ratios: pd.Series, basis: str = "") -> str:
+    """The gain beside the cost. `basis` says what the gap is a mean over, if it is one."""
     one, other = model_label(first), model_label(second)
+    gain = "shows no detectable gain"
+    if math.isnan(gap.low):
+        gain = f"differs by an untested {signed(gap.value, 4)} AUC"
+    elif gap.sign:
+        gain = f"{'gains' if gap.sign > 0 else 'loses'} {abs(gap.value):.4f} AUC"
+    opening = f"On average {basis}, against" if basis else "Against"
+    cost = f", for {multiples(ratios)}." if ratios.notna().any() else ". Its cost is unknown."
+    return f"{opening} {other}, {one} {gain}{cost}"
+
+
+def multiples(ratios: pd.Series) -> str:
+    """The known ratios of one model's costs to another's, in words."""
     words = {
         "parameters": "parameters",
         "training_seconds": "training time",
         "latency_ms": "latency",
     }
-    known = [f"{ratio:.2f} times the {words[name]}" for name, ratio in ratios.dropna().items()]
-    gain = f"{('shows no detectable gain', 'gains', 'loses')[gap.sign]}"
-    gain += f" {abs(gap.value):.4f} AUC" * bool(gap.sign)
-    if math.isnan(gap.low):
-        gain = f"differs by an untested {signed(gap.value, 4)} AUC"
-    return f"Against {other}, {one} {gain}" + (
-        f", for {listed(known)}." if known else ". Its cost is unknown."
-    )
+    return listed([f"{ratio:.2f} times the {words[n]}" for n, ratio in ratios.dropna().items()])
 
 
-def advice(models: dict[str, Anatomy], gap: Estimate, mean_history: float) -> list[str]:
-    """Rules of thumb, held against this data. `gap` is the first model minus the second."""
+def advice(
+    models: dict[str, Anatomy], gap: Estimate | None, mean_history: float, basis: str = ""
+) -> list[str]:
+    """Rules of thumb, held against this data.
+
+    `gap` is the first model minus the second, or None where AUC cannot judge them. `basis` says
+    what it is a mean over, if it is one.
+    """
     lines = []
     for sign, (name, anatomy), rival in zip((1, -1), models.items(), reversed(models), strict=True):
         label, other = model_label(name), models[rival]
@@ -87,21 +104,28 @@ def advice(models: dict[str, Anatomy], gap: Estimate, mean_history: float) -> li
                 f"A gated CAN tends to need a mean history above {LONG_HISTORY}. Here it is "
                 f"{mean_history:.1f}: {long} that."
             )
-            low, high = sorted((sign * gap.low, sign * gap.high))
-            outcome = "may or may not reach that: more test users or seeds would tell"
-            if math.isnan(low):
-                outcome = "rests on too few users to test"
-            elif low >= WORTHWHILE_GAIN:
-                outcome = "clears that"
-            elif high < WORTHWHILE_GAIN:
-                outcome = "falls short, so it does not pay here"
-            lines.append(
-                f"It tends to need a gain of {WORTHWHILE_GAIN} AUC to pay for its cost. {label}'s "
-                f"{signed(sign * gap.value, 4)} over {model_label(rival)} {outcome}."
-            )
+            gain = f"It tends to need a gain of {WORTHWHILE_GAIN} AUC to pay for its cost."
+            if gap is None:
+                lines.append(f"{gain} These cases cannot tell whether it does.")
+            else:
+                mean = f", the mean {basis}," if basis else ""
+                lines.append(
+                    f"{gain} {label}'s {signed(sign * gap.value, 4)} over {model_label(rival)}"
+                    f"{mean} {_pays(sign * gap.low, sign * gap.high)}."
+                )
         if fields := len(anatomy.attended_fields):
             lines.append(
                 f"{label} tends to need at least {ENOUGH_FIELDS} fields. With its histories it has "
                 f"{fields}: {'enough' if fields >= ENOUGH_FIELDS else 'too few'}."
             )
     return lines
+
+
+def _pays(*ends: float) -> str:
+    if math.isnan(ends[0]):
+        return "rests on too few users to test"
+    if min(ends) >= WORTHWHILE_GAIN:
+        return "clears that"
+    if max(ends) < WORTHWHILE_GAIN:
+        return "falls short, so it does not pay here"
+    return "may or may not reach that: more test users or seeds would tell"

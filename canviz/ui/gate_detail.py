@@ -4,13 +4,14 @@ import numpy as np
 import streamlit as st
 
 from canviz.analysis.bootstrap import Difference
-from canviz.analysis.gate_health import STUCK
+from canviz.analysis.gate_health import STUCK, GateHealth
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.anatomy import UNLABELLED
 from canviz.api.gates import Gates
+from canviz.arrays import Array, ratio
 from canviz.report import verdicts
 from canviz.report.html import part
-from canviz.report.wording import count, quoted, shortened, with_interval
+from canviz.report.wording import count, fixed, quoted, shortened, with_interval
 from canviz.ui import url, widgets
 from canviz.ui.case_links import case_list
 
@@ -59,19 +60,17 @@ def one_gate(gates: Gates, unit: str | None, dimension: int) -> None:
     anatomy, place = gates.space.anatomy(gates.model), ""
     shares = f"Shut in {gate['shut']:.1%} of cases, and open in {gate['open']:.1%}."
     if anatomy.has_heads:
-        place = (
-            f"Head {gate['head']}"
-            + f", on the field {quoted(str(gate['field']))}" * (gate["field"] != UNLABELLED)
-            + ". "
-        )
+        place = f"Head {gate['head']}. "
+        if gate["field"] != UNLABELLED:
+            place = f"Head {gate['head']}, on the field {quoted(str(gate['field']))}. "
+        shares = f"Shut on {gate['shut']:.1%} of behaviours, and open on {gate['open']:.1%}."
+    if anatomy.has_heads and not np.isnan(gate["shut_attention"]):
         shares = (
             f"Shut on {gate['shut']:.1%} of behaviours, which get {gate['shut_attention']:.1%} of "
             f"the attention; open on {gate['open']:.1%}, which get {gate['open_attention']:.1%}."
         )
-    widgets.section(
-        f"Gate {dimension}: {str(gate['state']).replace('_', ' ')}",
-        f"{place}Mean {gate['mean']:.2f}. {shares}",
-    )
+    state = gate["state"].replace("_", " ") if isinstance(gate["state"], str) else "not judged"
+    widgets.section(f"Gate {dimension}: {state}", f"{place}Mean {gate['mean']:.2f}. {shares}")
     for end, (column, verb) in enumerate(zip(st.columns(2), ("open", "close"), strict=True)):
         with column:
             items = zip(
@@ -117,9 +116,9 @@ def trial(gates: Gates) -> None:
     rows = [
         [
             name,
-            str(np.isin(health.states(gates.thresholds), STUCK).sum()),
-            *(f"{np.nanmean(share):.0%}" for share in (health.shut, health.open)),
-            f"{np.nanmean(health.mean):.2f}",
+            _stuck(health, gates.thresholds),
+            *(fixed(_overall(health, share), 0, "%") for share in (health.shut, health.open)),
+            fixed(_overall(health, health.mean), 2),
         ]
         for name, health in (("As trained", result.before), ("Changed", result.after))
     ]
@@ -131,3 +130,13 @@ def trial(gates: Gates) -> None:
         "Mean gate",
     ]
     st.html(part("table", header, rows))
+
+
+def _stuck(health: GateHealth, thresholds: Thresholds) -> str:
+    states = health.states(thresholds)[health.judged]
+    return f"{np.isin(states, STUCK).sum()} of {states.size}" if states.size else "not judged"
+
+
+def _overall(health: GateHealth, values: Array) -> float:
+    """The mean of values [units, width] over all behaviours, so that a rare unit counts little."""
+    return float(ratio(np.nansum(values.mean(1) * health.behaviours), health.behaviours.sum()))

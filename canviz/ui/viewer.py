@@ -22,12 +22,19 @@ def models() -> list[str]:
     return pair
 
 
+def warn(of_everything: bool = True) -> None:
+    """Show the run's warnings, or only those that say that its AUCs cannot judge a model."""
+    run = explorer()
+    for warning in run.warnings if of_everything else [doubt.warning for doubt in run.doubts]:
+        widgets.notice(warning)
+
+
 def model_with(need: Need) -> str:
     """The viewer's model. If it does not meet the need, say so in a line and end the page."""
     run, model = explorer(), models()[0]
     if reason := run.lacks(model, need):
         able = [model_label(name) for name in run.models if not run.lacks(name, need)]
-        widgets.answer(reason, *[f"Choose {' or '.join(able)} in the sidebar."] * bool(able))
+        widgets.answer(f"{reason} Choose {' or '.join(able)} in the sidebar." if able else reason)
         st.stop()
     return model
 

@@ -8,10 +8,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 from canviz.analysis import doctor
 from canviz.analysis.attention import AttentionStudy
 from canviz.analysis.gate_health import GateHealth
+from canviz.analysis.gate_logits import GateLogits
 from canviz.analysis.gate_prices import Freezer, SingleGatePrices
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from canviz.analysis.vitals import Vitals
+from canviz.analysis.vitals import Vitals, behaviours_shown
 from canviz.architecture import Architecture
 from canviz.nn.loaded import LoadedRanker
 from canviz.nn.ranker import Ranker
@@ -155,7 +156,12 @@ def test_collapsed_attention_and_dead_units_are_found():
         found = [
             *doctor.attention_findings(study, DATA.schema, RECIPE, DEFAULT_THRESHOLDS),
             *doctor.dead_unit_findings(
-                vitals, model.anatomy, DATA.schema, RECIPE, DEFAULT_THRESHOLDS
+                vitals,
+                behaviours_shown(DATA),
+                model.anatomy,
+                DATA.schema,
+                RECIPE,
+                DEFAULT_THRESHOLDS,
             ),
         ]
         return [(finding.kind, finding.unit, *finding.remedy) for finding in found]
@@ -168,3 +174,25 @@ def test_collapsed_attention_and_dead_units_are_found():
         ("collapsed_attention", "s0", "attention_rate"),
         ("dead_units", "s1", "gate_rate"),
     ]
+    model.ranker.units[1].gates.first.bias[:] = -99
+    model.ranker.units[1].attention.first.bias[:] = -99
+    assert kinds(model)[1:] == [
+        ("dead_units", "s1", f"{net}_rate") for net in ("attention", "gate")
+    ]
+
+
+def test_the_mean_before_the_sigmoid_is_not_clipped():
+    model = forced({1: -400, 4: 90})
+    logits = GateLogits.measure(model, DATA, ROWS)
+    assert logits.mean[[1, 4]] == pytest.approx([-400, 90], abs=1)
+    np.testing.assert_allclose(
+        logits.mean[16:], model.trace(EVERYTHING).gates[1].logit.mean(0), atol=1e-4
+    )
+    assert (logits.counts[:16].sum(1) == len(EVERYTHING.histories[0])).all()
+
+
+def test_a_shut_gate_is_stuck_even_where_nothing_is_attended():
+    health = GateHealth.measure(forced({1: -5}), DATA, ROWS)
+    nothing = np.full_like(health.shut, np.nan)
+    unattended = replace(health, shut_attention=nothing, open_attention=nothing)
+    assert unattended.states()[0, 1] == "stuck_shut"

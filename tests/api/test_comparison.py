@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -9,6 +11,7 @@ from canviz.ingest.options import Inputs
 from canviz.report import weighing
 from canviz.training.pipeline import train_run
 from canviz.training.recipe import load_recipe
+from tests.support.pages import words
 
 
 def test_every_slice_opens_the_cases_that_it_was_measured_on(demo):
@@ -79,6 +82,15 @@ def test_seed_variance_is_included_only_where_several_were_trained(shop, shop_ru
         run.metrics()["auc"] @ [0.5, 0.5, -0.5, -0.5]
     )
     assert comparison.seed_note().startswith("Over 2 and 2 seeds")
+    gain = f"{abs(comparison.over_seeds().value):.4f}"
+    worth = words(run, "compare", "model=pool&against=pool-d&tab=worth")
+    assert "On average over 2 and 2 seeds, against Pool-d" in worth
+    means = (run.metrics()["auc"].iloc[own].mean() for own in ([0, 1], [2, 3]))
+    assert (
+        "Mean AUC over 2 and 2 seeds {:.4f} {:.4f} AUC with one seed each".format(*means) in worth
+    )
+    assert set(re.findall(r"(?:gains|loses|by) ([.\d]+) AUC", worth)) <= {gain}
+    assert comparison.verdict().startswith("With one seed each:")
     assert run.compare("pool", "pool-b").over_seeds() is None
 
 

@@ -1,17 +1,14 @@
 """Every page either works for every model, or says in a line why it does not apply."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import canviz
-from canviz.locations import APP_FOLDER
-from canviz.ui import background, library
 from tests.conftest import FAMILY_RECIPE
 from tests.support.own_model import OwnCan, feed, own_rows, recording
+from tests.support.pages import drawn
 
 VIEWS = {
     "overview": [""],
@@ -50,24 +47,6 @@ def brought():
     return canviz.open(
         [named, canviz.adapt(OwnCan(), feed, rows, name="bare"), canviz.recorded(recorded)]
     )
-
-
-def drawn(explorer, page, query):
-    """The page's own HTML. The sidebar, which only lists the models, is left out."""
-    library.set_default(explorer)
-    script = f"import runpy; runpy.run_path({str(APP_FOLDER / 'pages' / f'{page}.py')!r})"
-    app, own_main = AppTest.from_string(script, default_timeout=120), sys.modules["__main__"]
-    app.query_params.update(part.split("=") for part in query.split("&") if part)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(background, "later", lambda *_: None)
-        patch.setattr(
-            "canviz.ui.widgets._LINKED",
-            lambda data, **_: sys.modules["streamlit"].html(data["html"]),
-        )
-        app.run()
-    sys.modules["__main__"] = own_main
-    assert not app.exception, (page, query, app.exception[0].message, app.exception[0].stack_trace)
-    return " ".join(element.proto.body for element in app.get("html"))
 
 
 def check_every_view(explorer, model):
