@@ -14,7 +14,6 @@ from canviz.ui import background, case_internals, url, viewer, what_if, widgets
 from canviz.ui.case_address import hide_link, parameters, read_case
 
 explorer, pair = viewer.explorer(), viewer.models()
-live = [model for model in pair if explorer.anatomy(model).rescores]
 
 
 def go_to(number: int) -> None:
@@ -75,7 +74,7 @@ def shares(case: Case, models: list[str], plain: bool, controls: DeltaGenerator)
     )
 
 
-def rescored(case: Case, tab: str, plain: bool, controls: DeltaGenerator) -> None:
+def rescored(case: Case, live: list[str], tab: str, plain: bool, controls: DeltaGenerator) -> None:
     if tab == "history":
         widgets.linked(case_views.influences(case, live[0], hide_link(case)), "influences")
         widgets.caption(
@@ -106,9 +105,8 @@ def case_page() -> None:
     before, after = (int(ordered[(place + step) % len(ordered)]) for step in (-1, 1))
 
     plain = toolbar(case, before, after)
-    models = live if case.edits else pair  # a recording has no answer for an edited case
-    if not models:
-        case, models = case.unedited, pair
+    models = case.answering(pair)
+    live = [model for model in models if explorer.anatomy(model).rescores]
     with nullcontext() if explorer.run.has_loaded(models) else st.spinner("Loading the models"):
         heading = case_views.heading(case, models, case.facts["user"], plain)
     widgets.linked(heading + what_if.edit_chips(case), "heading")
@@ -126,7 +124,7 @@ def case_page() -> None:
     elif tab == "history" and not plain:
         history(case, models, controls)
     elif viewer.offers((live or pair)[0], "rescoring"):
-        rescored(case, tab, plain, controls)
+        rescored(case, live, tab, plain, controls)
 
     background.later(lambda: explorer.case(after).sentences(*pair), 0.2)
 

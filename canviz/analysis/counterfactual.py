@@ -20,6 +20,8 @@ class Counterfactual:
     reached: bool
     rank_before: int
     rank_after: int  # from rescoring the edited case
+    exact: bool = True  # False if the model cannot score rivals exactly
+    pooled: bool = False  # the ranks are among the most popular items only
 
 
 def find_counterfactual(
@@ -56,4 +58,5 @@ def find_counterfactual(
         fewer = [other for other in hidden if other != item]
         if (without := rescored(fewer)[0]) > places:
             hidden, rank = fewer, without
-    return Counterfactual(hidden, rank > places, before, rank)
+    exact, pooled = not model.anatomy.inexact_ranks, rival is None and catalogue.pooled
+    return Counterfactual(hidden, rank > places, before, rank, exact, pooled)

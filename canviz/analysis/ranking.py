@@ -14,6 +14,7 @@ from canviz.progress import Progress, silent
 POOL = 2_000
 TOP = 10
 HIT_RATE_CASES = 200
+TIE = 1e-6  # merits this near differ only by rounding
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,17 @@ class Ranking:
     @property
     def ranks(self) -> list[int]:
         """The candidate's, from 1. It shares its rank with any item that ties with it."""
-        return [int(ahead) + 1 for ahead in (self.merit > self.merit[:, :1] + 1e-6).sum(1)]
+        return [int(ahead) + 1 for ahead in (self.merit > self.merit[:, :1] + TIE).sum(1)]
+
+    @property
+    def ties(self) -> list[int]:
+        """How many other items share the candidate's rank."""
+        level = np.isclose(self.merit[:, 1:], self.merit[:, :1], rtol=0, atol=TIE)
+        return [int(others) for others in level.sum(1)]
+
+    def subset(self, row: int) -> "Ranking":
+        """The ranking under one of the subsets."""
+        return Ranking(self.items, self.logits[[row]], self.merit[[row]])
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,11 @@ class Catalogue:
         popularity = self.data.items["popularity"].to_numpy() * self.usable
         return np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
 
+    @property
+    def pooled(self) -> bool:
+        """Whether ranks are among the most popular items only."""
+        return len(self.by_popularity) > POOL
+
     @cached_property
     def popularity(self) -> Array:
         """The most recent measure that the run has."""
@@ -54,11 +70,14 @@ class Catalogue:
         share = self.data.items.get("sampling_share")
         return np.zeros(len(self.data.items)) if share is None else np.log(share.to_numpy())
 
-    def candidates(self, case: Batch, pool: int | None = POOL) -> Array:
-        """The case's own, then the most popular items; not past ones, where nobody repeats."""
-        rivals = self.by_popularity[:pool]
+    def candidates(self, case: Batch, whole: bool = False) -> Array:
+        """The case's own, then the most popular items, or the `whole` catalogue.
+
+        Where nobody repeats, past items are left out. That past is the stored case's, so that no
+        edit changes a rank by changing the rivals."""
+        rivals = self.by_popularity if whole else self.by_popularity[:POOL]
         if self.data.schema.drop_repeats or not self.users_repeat:
-            rivals = rivals[~np.isin(rivals, case.behaviours.item)]
+            rivals = rivals[~np.isin(rivals, self.data.batch(case.rows).behaviours.item)]
         return np.append(case.candidate, rivals[rivals != case.candidate[0]])
 
     def some(self, count: int) -> Array:

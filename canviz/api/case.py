@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from canviz.analysis.claims import Standing
 from canviz.analysis.counterfactual import Counterfactual, find_counterfactual
 from canviz.analysis.edits import Edits, apply_edits, item_row
 from canviz.analysis.effects import Effects, behaviour_gates, head_effects, measure_effects
-from canviz.analysis.ranking import POOL, TOP, Ranking
+from canviz.analysis.ranking import TOP
 from canviz.analysis.shapley import Shapley, shapley_values
 from canviz.anatomy import Anatomy, Need
-from canviz.api import case_figures
+from canviz.api import case_figures, case_story
 from canviz.api.workspace import Workspace
 from canviz.arrays import Array
 from canviz.data.batch import Batch
 from canviz.data.vocabulary import decode_target
 from canviz.model import Attributions, Model
 from canviz.progress import Progress, silent
-from canviz.report.story import Setting, Standing, tell, tell_recorded
-from canviz.report.wording import model_label, score_text
+from canviz.report.wording import model_label
 
 T = TypeVar("T")
 
@@ -40,7 +40,9 @@ class Case:
         self.space.case_number(self.number)
 
     def __repr__(self) -> str:
-        return " ".join([f"Case {self.number}.", *self.sentences()])
+        edits = f", edited: {'; '.join(self.edit_list())}" if self.edits else ""
+        model = self.answering(self.space.pair())[0]
+        return " ".join([f"Case {self.number}{edits}.", *self.sentences(model)])
 
     @cached_property
     def batch(self) -> Batch:
@@ -55,9 +57,35 @@ class Case:
     def candidate(self) -> int:
         return int(self.batch.candidate[0])
 
-    @property
+    @cached_property
     def unedited(self) -> "Case":
         return Case(self.space, self.number)
+
+    @cached_property
+    def before(self) -> "Case":
+        """What the edits are measured against: the stored history and fields, with this case's
+        candidate. Two candidates' ranks are no before and after."""
+        return Case(self.space, self.number, Edits(candidate=self.edits.candidate))
+
+    @cached_property
+    def added(self) -> Array:
+        """Which behaviours an edit added."""
+        return self._origin < 0
+
+    @cached_property
+    def field(self) -> Array:
+        """The items that a rank is among, the candidate first."""
+        return self.space.catalogue.candidates(self.batch)
+
+    def answering(self, models: list[str]) -> list[str]:
+        """Those of `models` that can answer for this case: a recording cannot, once it is edited.
+        If none of them can, the run's first model that does."""
+        able = [m for m in self.space.models if not self.edits or self.space.anatomy(m).rescores]
+        return [model for model in models if model in able] or able[:1]
+
+    def edit_list(self, user_ids: bool = True) -> list[str]:
+        """Each edit, in words. Without `user_ids`, no user is named."""
+        return [edit.words for edit in case_story.list_edits(self, user_ids)]
 
     def what_if(
         self,
@@ -73,6 +101,9 @@ class Case:
         )
 
     def edited(self, edits: Edits) -> "Case":
+        """The stored case with these `edits`. Swapping its candidate for itself is no edit."""
+        if edits.candidate == self.space.data.items["id"].iloc[self.unedited.candidate]:
+            edits = replace(edits, candidate=None)
         # A bad edit fails here, and so does one that a user's own model cannot be given.
         case, space = Case(self.space, self.number, edits), self.space
         live = [model for model in space.models if space.anatomy(model).rescores]
@@ -90,19 +121,21 @@ class Case:
         return replace(self.edits, hide=tuple(hide), add=tuple(add))
 
     def changes(self, first: str | None = None, second: str | None = None) -> pd.DataFrame:
-        """Attention and mean gate before and after the edits, the largest change first."""
+        """Attention and mean gate before and after the edits, the largest change first. Both are
+        for this case's candidate, unless swapping it was the only edit."""
+        earlier = self.unedited if self.edits == self.before.edits else self.before
         kept = np.flatnonzero(self._origin >= 0)
         table = pd.DataFrame({"name": self.space.item_names[self.batch.behaviours.item[kept]]})
         moved = np.zeros(len(kept))
         for model in self.space.pair(first, second):
-            versions = {"before": (self.unedited, self._origin[kept]), "after": (self, kept)}
+            versions = {"before": (earlier, self._origin[kept]), "after": (self, kept)}
             for when, (case, rows) in versions.items():
                 effects = case.effects(model)
                 if self._anatomy(model).has_attention:
                     table[f"{model}_attention_{when}"] = effects.attention[rows]
                 if effects.gate is not None:
                     table[f"{model}_mean_gate_{when}"] = effects.gate[rows].mean(1)
-            before = self.unedited.effects(model).share[self._origin[kept]]
+            before = earlier.effects(model).share[self._origin[kept]]
             moved += np.abs(self.effects(model).share[kept] - before)
         return table.iloc[np.argsort(-moved, kind="stable")]
 
@@ -150,37 +183,19 @@ class Case:
         return float(decode_target(self.space.data.schema.second_target, output)[0])
 
     def standing(self, model: str | None = None) -> Standing:
-        decisive, ranking = self._ranking(model)
-        rank, *without = ranking.ranks
-        rank_without = dict(zip(decisive, without, strict=True))
-        return Standing(self._name(model), self.effects(model), rank, rank_without)
+        """The candidate's `rank` by this model, and whether that is `exact`."""
+        catalogue, effects = self.space.catalogue, self.effects(model)
+        return self._measured(
+            "standing",
+            model,
+            lambda m: Standing(m, catalogue, self.batch, self.field, effects),
+            "rescoring",
+        )
 
     def sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
-        space, pair = self.space, self.space.pair(first, second)
-        if not self._anatomy(pair[0]).rescores:
-            effects, name = self.effects(pair[0]), space.item_names[self.candidate]
-            attended = len(effects.share) and self._anatomy(pair[0]).has_attention
-            top = (
-                space.item_names[self.batch.behaviours.item[effects.share.argmax()]]
-                if attended
-                else None
-            )
-            return tell_recorded(
-                pair[0], name, score_text(float(space.score(np.array(effects.logit)))), top
-            )
-        models = [model for model in pair if self._anatomy(model).rescores]
-        popularity = space.catalogue.popularity[self._rivals]
-        setting = Setting(
-            wording=space.wording,
-            names=space.item_names,
-            candidate=self.candidate,
-            history=self.batch.behaviours.item,
-            ranked=len(self._rivals),
-            pooled=len(space.catalogue.by_popularity) > POOL,
-            rank_by_popularity=1 + int((popularity > popularity[0]).sum()),
-        )
-        standings = [self.standing(model) for model in models]
-        return tell(setting, standings[0], standings[1] if len(models) > 1 else None)
+        """Where the `first` model ranks the candidate, what moves its score, and how the `second`
+        differs. If the ranks are not exact, the last entry ends by saying why."""
+        return case_story.sentences(self, self.space.pair(first, second))
 
     def behaviours(self, model: str | None = None) -> pd.DataFrame:
         """A row a behaviour, newest first within each sequence."""
@@ -198,6 +213,7 @@ class Case:
                 "time": space.times(seen.time),
                 "item": space.data.items["id"].array.take(seen.item),
                 "name": space.item_names[seen.item],
+                "added": self.added,
                 "attention": effects.attention if anatomy.has_attention else np.nan,
                 **{f"attention_{name}": weights for name, weights in maps},
                 "removal_effect": effects.removal,
@@ -215,7 +231,9 @@ class Case:
     def explain(self, model: str | None = None) -> dict[str, Any]:
         """What `canviz explain --json` prints for this case."""
         effects, history = self.effects(model), self.behaviours(model)
-        rescores = self._anatomy(model).rescores
+        sentences, anatomy = self.sentences(model), self._anatomy(model)
+        rescores = anatomy.rescores
+        exact = not anatomy.inexact_ranks and not self.space.catalogue.pooled
         if self.space.wording.clock:
             history["time"] = history["time"].map(pd.Timestamp.isoformat, na_action="ignore")
         return {
@@ -224,27 +242,28 @@ class Case:
             "user": self.facts["user"],
             "candidate": self.space.data.items["id"].iloc[self.candidate],
             "candidate_name": self.space.item_names[self.candidate],
-            "label": int(self.facts["label"]),
+            "edits": self.edit_list(),
+            "label": None if self.edits else int(self.facts["label"]),
             "logit": effects.logit,
             "empty_history_logit": effects.empty_logit if rescores else None,
             "rank": self.standing(model).rank if rescores else None,
-            "ranked_items": len(self._rivals) if rescores else None,
+            "ranked_items": len(self.field) if rescores else None,
+            "rank_is_exact": exact if rescores else None,
             "notes": self.notes(model),
-            "sentences": self.sentences(model),
+            "sentences": sentences,
             "history": history.astype(object).where(history.notna(), None).to_dict("records"),
         }
 
     def notes(self, model: str | None = None) -> list[str]:
         """What a reader of this model's attention and effects should know."""
         anatomy, label = self._anatomy(model), model_label(self._name(model))
-        notes = [f"{label} {anatomy.hiding}."] * bool(anatomy.hiding)
+        notes = [f"{label} {anatomy.hiding}."] if anatomy.hiding else []
         if maps := anatomy.attention_maps:
             notes.append(f"{label} has {len(maps)} attentions: {' / '.join(maps)}.")
         for unit, share in zip(self.space.units, self.effects(model).padding, strict=True):
-            where = f" in {unit}" * (len(self.space.units) > 1)
-            notes += [f"Padding takes {share:.0%} of its attention{where} here."] * bool(
-                share >= 0.005
-            )
+            if share >= 0.005:
+                where = f" in {unit}" if len(self.space.units) > 1 else ""
+                notes.append(f"Padding takes {share:.0%} of its attention{where} here.")
         return notes
 
     def top_items(
@@ -255,15 +274,17 @@ class Case:
         progress: Progress = silent,
     ) -> pd.DataFrame:
         """The user's top ten. `unusual` leaves popularity out: what suits them more than others."""
-        space, ranking = self.space, self._ranking(model)[1]
+        space, standing = self.space, self.standing(model)
         if whole_catalogue:
-            everything = space.catalogue.candidates(self.batch, None)
+            everything = space.catalogue.candidates(self.batch, whole=True)
             ranking = space.large_results.get(
                 ("catalogue", self.number, self.edits, self._name(model)),
                 lambda: space.catalogue.rank(
                     self._model(model), self.batch, everything, None, progress
                 ),
             )
+        else:
+            ranking = standing.ranking
         best = np.argsort(-(ranking.logits if unusual else ranking.merit)[0], kind="stable")[:TOP]
         items = space.data.items.iloc[ranking.items[best]]
         return pd.DataFrame(
@@ -273,7 +294,9 @@ class Case:
                 space.wording.score: space.score(ranking.logits[0, best]),
                 "in_history": np.isin(ranking.items[best], self.batch.behaviours.item),
             },
-            index=pd.RangeIndex(1, len(best) + 1, name="rank"),
+            index=pd.RangeIndex(
+                1, len(best) + 1, name="rank" if standing.exact else "estimated_rank"
+            ),
         )
 
     def counterfactual(
@@ -320,20 +343,6 @@ class Case:
         added = np.array([self.space.units.index(unit) for unit, _ in self.edits.add], int)
         order = np.argsort(np.append(stored[kept], added), kind="stable")
         return np.asarray(np.append(kept, ~np.arange(len(added)))[order])
-
-    @cached_property
-    def _rivals(self) -> Array:
-        return self.space.catalogue.candidates(self.batch)
-
-    def _ranking(self, model: str | None) -> tuple[list[int], Ranking]:
-        """As it is, and without the item that helps most and the one that hurts most."""
-        effects, past = self.effects(model), self.batch.behaviours.item
-        decisive = [item for sign in (1, -1) if (item := effects.strongest(sign)) is not None]
-        keep = past != np.array([-1, *decisive])[:, None]
-        rank = self.space.catalogue.rank
-        return decisive, self._measured(
-            "ranking", model, lambda m: rank(m, self.batch, self._rivals, keep), "rescoring"
-        )
 
     def _name(self, model: str | None) -> str:
         return self.space.pair(model)[0]

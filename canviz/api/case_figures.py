@@ -32,6 +32,8 @@ def waterfall(case: "Case", model: str, by: str, plain: bool) -> go.Figure:
     for number in shown[np.argsort(-totals[shown])]:
         members = group == number
         times = f" \u00d7{members.sum()}" if members.sum() > 1 else ""
+        if added := case.added[members].sum():
+            times += f" ({added} added)" if times else " (added)"
         steps.append(charts.Step(shortened(names[members][0], 36) + times, *shapley.total(members)))
     if len(totals) > len(shown):
         label = count(len(totals) - len(shown), f"other {by}").replace("ys", "ies")
@@ -54,8 +56,11 @@ def gates(case: "Case", model: str, gate: Array) -> go.Figure:
     anatomy = case.space.anatomy(model)
     places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
-    names = case.space.item_names[case.batch.behaviours.item[case.newest_first]]
-    labels = [shortened(name, 28) for name in names]
+    names = case.space.item_names[case.batch.behaviours.item]
+    labels = [
+        shortened(names[row], 28) + (" (added)" if case.added[row] else "")
+        for row in case.newest_first
+    ]
     return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
 
 
@@ -67,7 +72,7 @@ def co_action(case: "Case", model: str) -> go.Figure:
     top = table.loc[table.filter(like="effect_").abs().sum(axis=1).nlargest(ORDER_ROWS).index]
     effects, sizes = (top.filter(like=what).to_numpy() for what in ("effect_", "size_"))
     labels = [
-        shortened(name, 32) + f" (each of {times})" * (times > 1)
+        shortened(name, 32) + (f" (each of {times})" if times > 1 else "")
         for name, times in zip(top["name"], top["times"], strict=True)
     ]
     return charts.order_bars(effects, sizes, labels)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from canviz.analysis.claims import NEGLIGIBLE
 from canviz.analysis.effects import Effects
 from canviz.api.case import Case
 from canviz.arrays import Array
 from canviz.charts.strip import css_gradient, strip_image
 from canviz.report.html import render
-from canviz.report.story import NEGLIGIBLE
-from canviz.report.wording import signed
+from canviz.report.wording import rank_text, signed
 
 ORDERS = ("Newest first", "Largest effect", "Most attention")
 ROWS_PER_SEQUENCE = 100
@@ -24,21 +24,24 @@ HideLink = Callable[[Array], str]
 
 def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
     """The candidate, the outcome and each model's score and rank, under the case's sentences."""
-    space = case.space
+    space, sentences = case.space, case.sentences(*models)
+    changed = case.edits != case.before.edits
     scores = [
         {
             "model": model,
             "colour": space.colours[model],
             "description": space.anatomy(model).description,
             "now": _standing(case, model),
-            "before": _standing(case.unedited, model) if case.edits else None,
+            "before": _standing(case.before, model) if changed else None,
         }
         for model in models
     ]
     category, note = space.data.items["category"].iloc[case.candidate], case.facts["note"]
     return render(
         "case_heading",
-        sentences=case.sentences(*models),
+        sentences=sentences,
+        among=len(case.field) if space.catalogue.pooled else None,
+        swapped=changed and case.candidate != case.unedited.candidate,
         name=space.item_names[case.candidate],
         category=category if isinstance(category, str) else None,
         user=user,
@@ -95,7 +98,7 @@ def history_table(
                 "name": space.item_names[seen.item[i]],
                 "category": categories[i],
                 "repeat": seen.item[i] == case.candidate,
-                "ago": space.wording.ago(case.facts["time"], seen.time[i], seen.position[i]),
+                "ago": "added" if case.added[i] else _ago(case, i),
                 "cells": [column[i] for column in columns],
                 "hide": hide_link(np.array([i])) if editable else None,
             }
@@ -137,14 +140,10 @@ def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Mar
                 np.flatnonzero(seen.item == effects.items[index]),
             )
             if sign * effect >= NEGLIGIBLE:
-                last = own[np.lexsort((seen.position[own], -np.nan_to_num(seen.time[own])))[0]]
                 rows.append(
                     {
                         "name": space.item_names[effects.items[index]],
-                        "times": len(own),
-                        "ago": space.wording.ago(
-                            case.facts["time"], seen.time[last], seen.position[last]
-                        ),
+                        "when": _occurrences(case, own),
                         "width": round(100 * abs(effect) / reach),
                         "without": space.score(np.array(effects.logit - effect)),
                         "hide": hide_link(own) if hide_link else None,
@@ -153,13 +152,31 @@ def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Mar
     return render("influences", helps=sides[1], hurts=sides[-1], wording=space.wording)
 
 
-def _standing(case: Case, model: str) -> dict[str, float]:
-    logit = case.effects(model).logit
-    return {
-        "logit": logit,
-        "score": float(case.space.score(np.array(logit))),
-        "rank": case.standing(model).rank if case.space.anatomy(model).rescores else 0,
-    }
+def _standing(case: Case, model: str) -> dict[str, Any]:
+    logit, rank = case.effects(model).logit, None
+    if case.space.anatomy(model).rescores:
+        standing = case.standing(model)
+        rank = rank_text(standing.rank, standing.exact)
+    return {"logit": logit, "score": float(case.space.score(np.array(logit))), "rank": rank}
+
+
+def _ago(case: Case, behaviour: int) -> str:
+    seen = case.batch.behaviours
+    return case.space.wording.ago(
+        case.facts["time"], seen.time[behaviour], seen.position[behaviour]
+    )
+
+
+def _occurrences(case: Case, behaviours: Array) -> str:
+    """How often one item was logged, when last, and how often it was added."""
+    seen, logged = case.batch.behaviours, behaviours[~case.added[behaviours]]
+    parts = [f"\u00d7{len(logged)}"] if len(logged) > 1 else []
+    if len(logged):
+        last = np.lexsort((seen.position[logged], -np.nan_to_num(seen.time[logged])))[0]
+        parts.append(_ago(case, logged[last]))
+    if added := len(behaviours) - len(logged):
+        parts.append(f"{added} added" if len(behaviours) > 1 else "added")
+    return ", ".join(parts)
 
 
 def _spelt_attention(effects: Effects, normalised: bool, digits: int) -> list[str]:

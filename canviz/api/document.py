@@ -29,16 +29,18 @@ def report_html(
     for done, case in enumerate(cases, 1):
         own_id = case.facts["user"]
         user = own_id if user_ids else f"alias {aliases[own_id]}"
-        note = space.lacks(models[0], "rescoring")
+        asked = case.answering(models)
+        note = space.lacks(asked[0], "rescoring")
         filled = len(case.batch.behaviours) > 0 and not note
         sections.append(
             {
                 "number": case.number,
                 "note": note,
-                "edited": bool(case.edits),
-                "heading": case_views.heading(case, models, user, plain=True),
-                "influences": case_views.influences(case, models[0]) if filled else None,
-                "waterfall": _chart(case.waterfall(models[0], plain=True)) if filled else None,
+                "model": asked[0],
+                "edits": case.edit_list(user_ids),
+                "heading": case_views.heading(case, asked, user, plain=True),
+                "influences": case_views.influences(case, asked[0]) if filled else None,
+                "waterfall": _chart(case.waterfall(asked[0], plain=True)) if filled else None,
             }
         )
         progress("Explaining cases", done / len(cases))
@@ -49,7 +51,6 @@ def report_html(
         warnings=space.warnings,
         rules_note=RULES_NOTE,
         wording=space.wording,
-        model=models[0],
         summary=summary,
         shapley_note=SHAPLEY_NOTE,
         quality=quality,

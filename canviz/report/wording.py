@@ -66,7 +66,7 @@ class Wording:
         if not self.clock or math.isnan(now - then):
             return f"{position + 1} back"
         unit, size = next(((u, s) for u, s in _UNITS if now - then >= 2 * s), ("second", 1))
-        return f"{count(int((now - then) // size), unit)} ago" if now > then else "added"
+        return f"{count(int((now - then) // size), unit)} ago" if now > then else "just now"
 
     def moment(self, seconds: float) -> str | None:
         if not self.clock or not 0 <= seconds < 2e11:
@@ -105,6 +105,11 @@ def times(number: int) -> str:
 def ordinal(number: int) -> str:
     suffix = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number:,}{suffix}"
+
+
+def rank_text(rank: int, exact: bool) -> str:
+    """A rank as an ordinal, marked as an estimate unless it is `exact`."""
+    return ordinal(rank) if exact else f"about {ordinal(rank)}"
 
 
 def fixed(value: float, digits: int, style: str = "f") -> str:

@@ -1,5 +1,6 @@
 """The Case page's controls for changing a case, and what they lead to."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,10 +13,11 @@ from canviz.analysis.counterfactual import MOST_ITEMS
 from canviz.analysis.edits import Edits
 from canviz.analysis.ranking import POOL
 from canviz.api.case import Case
+from canviz.api.case_story import list_edits
 from canviz.api.explorer import Explorer
 from canviz.report import story
 from canviz.report.html import part
-from canviz.report.wording import count, model_label, score_text, shortened
+from canviz.report.wording import count, model_label, quoted, score_text, shortened
 from canviz.ui import url, widgets
 from canviz.ui.case_address import edit_link, hide_link
 
@@ -25,30 +27,11 @@ ROWS_MOVED = 8
 
 def edit_chips(case: Case) -> Markup:
     """Each edit, as a link that undoes it."""
-    edits, data = case.edits, case.space.data
-    if not edits:
-        return Markup()
-    past, names = case.unedited.batch.behaviours.item, case.space.item_names
-    chips = []
-    for item in dict.fromkeys(past[list(edits.hide)].tolist()):
-        others = tuple(index for index in edits.hide if past[index] != item)
-        hidden = len(edits.hide) - len(others)
-        chips.append(
-            (f"Hid {names[item]}" + f" ({hidden})" * (hidden > 1), replace(edits, hide=others))
-        )
-    for index, (_, item) in enumerate(edits.add):
-        rest = edits.add[:index] + edits.add[index + 1 :]
-        chips.append((f"Added {names[data.item_rows.get_loc(item)]}", replace(edits, add=rest)))
-    if edits.candidate is not None:
-        was = names[case.unedited.candidate]
-        chips.append((f"In place of {was}", replace(edits, candidate=None)))
-    for field in edits.fields:
-        rest = tuple(other for other in edits.fields if other != field)
-        chips.append((" = ".join(field), replace(edits, fields=rest)))
-    chips += [("Undo all", Edits())] * (len(chips) > 1)
-    return part(
-        "chips", [(shortened(words, 60), edit_link(case, undone)) for words, undone in chips]
-    )
+    chips = [(re.sub("[“”]", "", edit.words), edit.undone) for edit in list_edits(case)]
+    if len(chips) > 1:
+        chips.append(("Undo all", Edits()))
+    links = [(words, edit_link(case, undone)) for words, undone in chips]
+    return part("chips", links) if links else Markup()
 
 
 def editors(explorer: Explorer, case: Case) -> None:
@@ -77,7 +60,14 @@ def movements(case: Case, models: list[str]) -> None:
     table = case.changes(*models).head(ROWS_MOVED)
     if table.empty or len(table.columns) == 1:
         return
-    widgets.section("What moved", "The behaviours whose attention changed most, before and after.")
+    names = case.space.item_names
+    versions = f"for {quoted(names[case.candidate])}, before and after"
+    if case.edits == case.before.edits:
+        versions = (
+            f"from {quoted(names[case.unedited.candidate])} as the candidate "
+            f"to {quoted(names[case.candidate])}"
+        )
+    widgets.section("What moved", f"The behaviours whose attention changed most, {versions}.")
     measures = [column.removesuffix("_before") for column in table if column.endswith("_before")]
     header = ["Behaviour"]
     for measure in measures:
@@ -93,9 +83,9 @@ def movements(case: Case, models: list[str]) -> None:
 def counterfactual(explorer: Explorer, case: Case, model: str) -> None:
     widgets.section(
         "What would it take?",
-        f"Look for a few past items without which {model_label(model)} ranks the candidate outside "
-        f"the top ten, or below a rival. The search is greedy and stops at {MOST_ITEMS} items, "
-        "so a smaller set may exist.",
+        f"Look for a few items of the history without which {model_label(model)} ranks the "
+        "candidate outside the top ten, or below a rival. The search is greedy and stops at "
+        f"{MOST_ITEMS} items, so a smaller set may exist.",
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rival = _item_picker(explorer, "Rival (optional)", "rival", width=320)
@@ -120,24 +110,26 @@ def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
         orders = {"likely": "Most likely", "unusual": "Unusually suited"}
         unusual = lifted and widgets.switch("Order", "order_by", orders) == "unusual"
         pools = {"popular": f"{POOL:,} most popular", "all": f"All {known:,} items"}
-        whole = known > POOL and widgets.switch("Among", "pool", pools) == "all"
+        whole = explorer.catalogue.pooled and widgets.switch("Among", "pool", pools) == "all"
     explanation = f"Ordered by {explorer.wording.score}."
     if lifted:
         explanation = "Ordered by score and popularity together."
     if unusual:
         explanation = f"Ordered by score alone: what suits this {user} more than it does others."
     widgets.caption(f"{explanation} Click an item to make it the candidate.")
+    logged = set(explorer.data.items["id"].iloc[case.batch.behaviours.item[~case.added]])
     for column, model in zip(st.columns(len(models)), models, strict=True):
+        exact = case.standing(model).exact
         with column, widgets.progress() as progress:
             rows = [
                 [
-                    str(rank),
+                    str(rank) if exact else f"about {rank}",
                     part(
                         "link",
                         shortened(name, 48),
                         edit_link(case, replace(case.edits, candidate=item)),
                     ),
-                    "in the history" if past else "",
+                    "" if not past else "in the history" if item in logged else "added",
                     score_text(score),
                 ]
                 for rank, item, name, score, past in case.top_items(
@@ -154,13 +146,20 @@ def top_items(explorer: Explorer, case: Case, models: list[str]) -> None:
     if st.button("Check this ranking against popularity"):
         with widgets.progress() as progress:
             rates = explorer.hit_rates(models[0], progress)
-        widgets.text(
-            f"In {count(int(rates['cases']), 'case')} where the item was "
-            f"{explorer.wording.action}, {model_label(models[0])} had it in the top ten "
-            f"{rates['model']:.0%} of the time, and popularity alone {rates['popularity']:.0%}."
-            + f" Its score without popularity: {rates['raw_score']:.0%}."
-            * lifted
-        )
+        widgets.text(_hit_rates(explorer, models[0], rates, lifted))
+
+
+def _hit_rates(explorer: Explorer, model: str, rates: dict[str, float], lifted: bool) -> str:
+    among = " of the popular items" if explorer.catalogue.pooled else ""
+    about = "an estimated " if explorer.anatomy(model).inexact_ranks else ""
+    sentence = (
+        f"In {count(int(rates['cases']), 'case')} where the item was {explorer.wording.action}, "
+        f"{model_label(model)} had it in the top ten{among} {about}{rates['model']:.0%} of the "
+        f"time, and popularity alone {rates['popularity']:.0%}."
+    )
+    if lifted:
+        sentence += f" Its score without popularity: {about}{rates['raw_score']:.0%}."
+    return sentence
 
 
 def _item_picker(explorer: Explorer, label: str, key: str, **more: Any) -> str | None:

@@ -32,8 +32,9 @@ def test_ranks_in_the_sentences_are_true(shop, number):
     first, _, third = case.sentences()
     assert f" {ordinal(true_rank(shop, case.batch))} of 40 items" in first
     assert ordinal(true_rank(shop, case.batch, "din")) in third
-    for item, rank in case.standing().rank_without.items():
-        assert rank == true_rank(shop, case.batch.keep(case.batch.behaviours.item != item))
+    for item in case.batch.behaviours.item[:2].tolist():
+        without = case.batch.keep(case.batch.behaviours.item != item)
+        assert case.standing().rank_without(item) == true_rank(shop, without)
 
 
 def test_hiding_a_behaviour_moves_the_score_by_its_removal_effect(shop):
