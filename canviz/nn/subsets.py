@@ -47,7 +47,8 @@ def score_candidates(
         rows = slice(first, first + CANDIDATES_PER_PASS)
         outputs = []
         for (unit, behaviour, mask), read in zip(readers, reads, strict=True):
-            parts = vectors[rows].split(max(2 * ROWS_PER_PASS // max(len(behaviour), 1), 8))
+            # Any larger, and the allocator hands each part's memory back and faults it in again.
+            parts = vectors[rows].split(max(ROWS_PER_PASS // max(len(behaviour), 1), 8))
             pooled = (unit.pool_subsets(read(p), mask).expand(len(p), -1, -1) for p in parts)
             outputs.append(torch.cat(list(pooled)))
         logits.append(
