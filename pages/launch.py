@@ -1,7 +1,5 @@
 """What survives serving?"""
 
-from functools import partial
-
 import streamlit as st
 
 from canviz.api.launch import CHECKS
@@ -13,32 +11,41 @@ from canviz.ui.result_view import show_result
 
 explorer, model = viewer.explorer(), viewer.models()[0]
 launch, label = explorer.launch(model), model_label(model)
+failures: dict[str, str] = st.session_state.setdefault(f"failures of {id(explorer)} {model}", {})
 
 
 def run(names: list[str]) -> None:
     for name in names:
         with widgets.progress() as progress:
             progress(CHECKS[name].title, 0.05)
-            explorer.launch(model, progress).check(name)
+            outcome = explorer.launch(model, progress).attempt(name)
+        if outcome.error:
+            failures[name] = outcome.sentence
     st.rerun()
+
+
+def status(name: str) -> str:
+    if result := launch.finished(name):
+        return part("text", result.sentence)
+    if name in failures:
+        return part("text", failures[name], "cv-error")
+    return part("text", launch.obstacle(name) or CHECKS[name].question, "cv-muted")
 
 
 def every_check() -> None:
     waiting = [name for name in launch.available() if not launch.finished(name)]
     done = len(launch.available()) - len(waiting)
+    failed = sum(name in failures for name in waiting)
+    progress = f"{done or 'none'} {'have' if done > 1 else 'has'} been run"
+    if failed:
+        progress += f"; {failed} failed"
     with opening:
         widgets.answer(
-            f"{len(launch.available())} of {len(CHECKS)} checks apply to {label}, and "
-            f"{done or 'none'} {'have' if done > 1 else 'has'} been run. Each measures what one "
-            "serving shortcut costs."
+            f"{len(launch.available())} of {len(CHECKS)} checks can be run on {label}, and "
+            f"{progress}. Each measures what one serving shortcut costs."
         )
     rows = [
-        [
-            part("link", check.title, url.address("launch", check=name)),
-            part("text", result.sentence)
-            if (result := launch.finished(name))
-            else part("text", launch.obstacle(name) or check.question, "cv-muted"),
-        ]
+        [part("link", check.title, url.address("launch", check=name)), status(name)]
         for name, check in CHECKS.items()
     ]
     widgets.linked(part("table", ["Check", "Answer"], rows, left=2, kind="cv-checks"), "checks")
@@ -46,8 +53,13 @@ def every_check() -> None:
         run(waiting)
 
 
-def exported(number: int) -> bytes:
-    return launch.files()[number]
+def downloads() -> None:
+    content, description = launch.files()
+    with st.container(horizontal=True):
+        st.download_button("ONNX file", content, f"{model}.onnx", on_click="ignore")
+        st.download_button(
+            "Inputs and vocabulary", description, f"{model}.inputs.json", on_click="ignore"
+        )
 
 
 def one_check(name: str) -> None:
@@ -57,20 +69,14 @@ def one_check(name: str) -> None:
             obstacle or (result.sentence if result else f"{label}: {CHECKS[name].question}")
         )
     if result:
-        if name == "export":
-            with st.container(horizontal=True):
-                for number, (words, suffix) in enumerate(
-                    (("ONNX file", "onnx"), ("Inputs and vocabulary", "inputs.json"))
-                ):
-                    st.download_button(
-                        words,
-                        partial(exported, number),
-                        f"{model}.{suffix}",
-                        on_click="ignore",
-                    )
+        if name in ("export", "onnx-latency"):
+            downloads()
         show_result(result, name)
-    elif not obstacle and st.button("Run this check", type="primary"):
-        run([name])
+    elif not obstacle:
+        if name in failures:
+            widgets.error(failures[name])
+        if st.button("Run this check", type="primary"):
+            run([name])
 
 
 st.title("Launch", anchor=False)
@@ -86,6 +92,9 @@ with st.container(horizontal=True, vertical_alignment="center"):
         if testing
         else widgets.select("Check", "check", titles, width=260, label_visibility="collapsed")
     )
+if chosen is not None:
+    for warning in explorer.warnings:
+        widgets.notice(warning)
 if chosen is None:
     experiment(explorer, opening)
 elif chosen == "all":

@@ -7,6 +7,7 @@ import typer
 
 from canviz.cli.arguments import Adapters, AsJson, ModelName, Overwrite, RunFolder
 from canviz.cli.terminal import opened, progress_bar, say, say_json, say_result
+from canviz.errors import InputError
 
 
 def export(
@@ -39,19 +40,26 @@ def launch(
     """Measure what each serving shortcut costs a model."""
     from canviz.api.launch import CHECKS
 
-    explorer, answers = opened(run, adapter), {}
+    explorer = opened(run, adapter)
     obstacles = {name: explorer.launch(model).obstacle(name) for name in check or CHECKS}
-    for name, obstacle in obstacles.items():
-        if obstacle and not check:
-            answers[name] = {"does_not_apply": obstacle}
-            say(f"{CHECKS[name].title}: {obstacle}\n", error=as_json)
-            continue
+    if check and all(obstacles.values()):
+        raise InputError(obstacles[check[0]])
+    for warning in explorer.warnings:
+        say(f"Warning: {warning}", error=True)
+    outcomes = {}
+    for name in obstacles:
         with progress_bar() as show:
-            result = explorer.launch(model, show).check(name)
-        answers[name] = result.to_dict()
-        if not as_json:
+            outcomes[name] = outcome = explorer.launch(model, show).attempt(name)
+        if outcome.result is None:
+            say(f"{CHECKS[name].title}: {outcome.sentence}\n", error=as_json)
+        elif not as_json:
             say(f"{CHECKS[name].title}:")
-            say_result(result)
+            say_result(outcome.result)
             say()
     if as_json:
+        answers = {name: outcome.to_dict() for name, outcome in outcomes.items()}
         say_json({"model": explorer.pair(model)[0], "checks": answers})
+    # A skipped check is an error only if it was asked for by name.
+    lost = [n for n, outcome in outcomes.items() if outcome.error or (check and obstacles[n])]
+    if lost:
+        raise InputError(f"No result from {', '.join(lost)}. {outcomes[lost[0]].sentence}")

@@ -1,11 +1,9 @@
 """A ranker as one ONNX file, checked against torch, and the description of how to call it."""
 
 import hashlib
-import logging
 import math
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,63 +13,36 @@ from canviz.arrays import Array
 from canviz.data.batch import Batch, Dataset
 from canviz.data.schema import PADDING, RESERVED_CODES, TAG_SEPARATOR, UNKNOWN
 from canviz.data.splits import sample
-from canviz.errors import InputError
 from canviz.nn.loaded import LoadedRanker
-from canviz.serving.padded import AGE, Input, PaddedRanker, model_inputs, padded_arrays
+from canviz.serving.padded import AGE, Input, model_inputs, padded_arrays
+from canviz.serving.tracing import onnx_bytes
 
 TOLERANCE = 1e-4
 CHECKED_CASES = 512
-PRODUCER = "canviz"
 
 
 @dataclass(frozen=True)
 class Exported:
     content: bytes
     inputs: list[Input]
-    session: Any  # of onnxruntime
 
-    def run(self, arrays: dict[str, Array]) -> Array:
-        return np.asarray(self.session.run(["logit"], arrays)[0])
+    def runner(self) -> Callable[[dict[str, Array]], Array]:
+        """A function from inputs to logits: `content` in onnxruntime, on torch's thread count."""
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        session = onnxruntime.InferenceSession(self.content, options, ["CPUExecutionProvider"])
+        return lambda arrays: np.asarray(session.run(["logit"], arrays)[0])
 
 
-def export(
-    model: LoadedRanker, data: Dataset, negatives_kept: float = 1.0, one_user: bool = False
-) -> Exported:
-    if not all(find_spec(package) for package in ("onnx", "onnxscript", "onnxruntime")):
-        raise InputError('ONNX is an optional extra. In the canviz folder: pip install ".[onnx]"')
-    import onnxruntime
-
+def export(model: LoadedRanker, data: Dataset, negatives_kept: float = 1.0) -> Exported:
+    """`model` as ONNX, for cases like `data`'s, with `score` corrected for `negatives_kept`."""
     inputs = model_inputs(model.ranker, data.schema)
-    module = PaddedRanker(model.ranker, inputs, math.log(negatives_kept), one_user).eval()
     # No axis of the example may be 1, or it would be fixed at that.
     example = padded_arrays(inputs, data.batch(np.arange(3) % len(data.cases)))
-    tensors, shapes = [], []
-    for own in inputs:
-        shared = one_user and own.sequence is not None
-        tensors.append(torch.from_numpy(example[own.name][: 1 if shared else None]))
-        shapes.append({n: a for n, a in enumerate(own.axes) if isinstance(a, str) and n >= shared})
-    for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(noisy).setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            module,
-            tuple(tensors),
-            input_names=module.names,
-            output_names=["logit", "score"],
-            dynamic_shapes=(tuple(shapes),),
-            verbose=False,
-        )
-    assert program is not None
-    proto = program.model_proto
-    proto.producer_name = PRODUCER
-    for node in proto.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    content = proto.SerializeToString()
-    session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    return Exported(content, inputs, session)
+    return Exported(onnx_bytes(model, data.schema, example, math.log(negatives_kept)), inputs)
 
 
 def largest_error(exported: Exported, model: LoadedRanker, data: Dataset) -> tuple[float, int]:
@@ -82,9 +53,8 @@ def largest_error(exported: Exported, model: LoadedRanker, data: Dataset) -> tup
     for few, share in ((rows[:32], 0.5), (rows[:8], 1), (rows[:1], 1), (rows[:1], 0)):
         delay = random.choice([0.0, 60, 86_400], len(few))
         batches.append(data.batch(few, random.random((len(few), sequences)) < share, delay))
-    errors = [
-        np.abs(exported.run(padded_arrays(exported.inputs, b)) - model.score(b)) for b in batches
-    ]
+    run = exported.runner()
+    errors = [np.abs(run(padded_arrays(exported.inputs, b)) - model.score(b)) for b in batches]
     return float(np.nan_to_num(np.concatenate(errors), nan=np.inf).max()), sum(map(len, batches))
 
 

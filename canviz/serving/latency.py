@@ -76,10 +76,9 @@ def torch_request(model: Model, case: Batch, candidates: Array, reuse: bool = Tr
     return partial(score, case, candidates, keep)
 
 
-def onnx_request(exported: "Exported", case: Batch, candidates: Array, reuse: bool) -> Request:
+def onnx_inputs(exported: "Exported", case: Batch, candidates: Array) -> dict[str, Array]:
+    """What the file takes to score `candidates` for one `case`: a row each, history and all."""
     from canviz.serving.padded import padded_arrays
 
     copies = case.variants(np.ones((len(candidates), len(case.behaviours)), bool), candidates)
-    arrays = padded_arrays(exported.inputs, copies)
-    once = {own.name: arrays[own.name][:1] for own in exported.inputs if own.sequence is not None}
-    return partial(exported.run, arrays | once if reuse else arrays)
+    return padded_arrays(exported.inputs, copies)

@@ -44,7 +44,7 @@ def model_inputs(ranker: Ranker, schema: Schema) -> list[Input]:
         ]
         if getattr(unit, "positions", None) is not None:
             inputs.append(Input(f"position{number}", None, number))
-    return inputs + [Input(AGE)] * architecture.feature_age
+    return [*inputs, Input(AGE)] if architecture.feature_age else inputs
 
 
 def padded_arrays(inputs: list[Input], batch: Batch) -> dict[str, Array]:
@@ -72,12 +72,12 @@ def _padded(values: Array, history: History, cases: int) -> Array:
 
 
 class PaddedRanker(nn.Module):
-    """With `one_user`, the histories have one row, and are read once for all the candidates."""
+    """Takes `inputs` in order. Gives the logit, and the sigmoid of the logit plus `shift`."""
 
-    def __init__(self, ranker: Ranker, inputs: list[Input], shift: float, one_user: bool) -> None:
+    def __init__(self, ranker: Ranker, inputs: list[Input], shift: float) -> None:
         super().__init__()
         self.ranker, self.names = ranker, [own.name for own in inputs]
-        self.shift, self.one_user = shift, one_user
+        self.shift = shift
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
         ranker, given = self.ranker, dict(zip(self.names, tensors, strict=True))
@@ -89,10 +89,7 @@ class PaddedRanker(nn.Module):
         outputs = []
         for number, reader in enumerate(cast(list[SeparableUnit], ranker.readers)):
             behaviour, keep = histories[number % len(histories)]
-            if self.one_user:
-                reading = reader.against(behaviour[0], age[:1])(candidate)
-            else:
-                reading = reader.read_across(candidate, behaviour, age)
+            reading = reader.read_across(candidate, behaviour, age)
             outputs.append(reader.pool_subsets(reading, keep[:, None])[:, 0])
         logit = ranker.decide(Context(static, candidate, age), outputs)
         return logit, (logit + self.shift).sigmoid()

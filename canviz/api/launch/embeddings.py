@@ -55,7 +55,7 @@ def cache(subject: Subject) -> Result:
         Curve("Hit rate", table["hit_rate"], NEUTRAL, "dot", right=True),
     ]
     return Result(
-        f"A cache of {half['ids']:,.0f} of the {len(distinct):,} ids in use "
+        f"A cache of {half['ids']:,.0f} of the {len(distinct):,} ids looked up "
         f"({half['memory_mb']:.2g} MB) hits {half['hit_rate']:.0%} of lookups, and "
         f"{auc_change(half)}.",
         table,
@@ -69,6 +69,6 @@ def cache(subject: Subject) -> Result:
         ),
         f"{count(int(lookups.request.max()) + 1, 'request')} of the held-out cases are replayed "
         f"in time order; the first {WARM_UP:.0%} only warm the cache. A missed id gets the "
-        "vector for unknown values, and is then loaded. The cases may be a sample, and full "
-        f"traffic would hit more often. {subject.basis(rows)}",
+        "vector for unknown values, and is then loaded. The cases may be a sample, or hold "
+        f"invented negatives, so live traffic may hit more or less often. {subject.basis(rows)}",
     )

@@ -1,7 +1,9 @@
 """The export check."""
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import json
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -13,52 +15,75 @@ from canviz.report.wording import count
 if TYPE_CHECKING:
     from canviz.serving.export import Exported
 
+PACKAGES = ("onnx", "onnxscript", "onnxruntime")
+
+
+@dataclass(frozen=True)
+class Checked:
+    """An export that agrees with torch. It is what is downloaded, written and timed."""
+
+    exported: "Exported"
+    description: bytes  # JSON
+    error: float  # the largest, in a logit
+    cases: int
+
 
 def obstacle(subject: Subject) -> str | None:
-    stepwise = (
-        f"{subject.label} cannot be exported: it steps through each history, in a loop that "
-        "depends on the data."
-    )
-    return subject.lacks_layers() or (
-        None if subject.space.anatomy(subject.name).quick else stepwise
-    )
+    """Why the subject cannot be exported here, if it cannot."""
+    if reason := subject.lacks_layers():
+        return reason
+    if not subject.space.anatomy(subject.name).quick:
+        return (
+            f"{subject.label} cannot be exported: it steps through each history, in a loop that "
+            "depends on the data."
+        )
+    if not all(map(_installed, PACKAGES)):
+        return 'This needs the ONNX extra. In the canviz folder, run: pip install ".[onnx]"'
+    return None
 
 
-def exported(subject: Subject, one_user: bool = False) -> "Exported":
-    from canviz.serving.export import export
-
-    space = subject.space
-    subject.progress("Exporting", 0.1 + 0.4 * one_user)
-    make = partial(export, subject.ranker, space.data, space.about.source.negatives_kept, one_user)
-    return space.large_results.get(("onnx", subject.name, one_user), make)
-
-
-def files(subject: Subject) -> tuple[bytes, dict[str, Any]]:
-    from canviz.serving.export import description
-
-    own = exported(subject)
-    return own.content, {"model": subject.name} | description(own, subject.space.data)
+def checked(subject: Subject) -> Checked:
+    """The subject's one export, made on the first request. InputError if it fails its check."""
+    return subject.space.results.get((Checked, subject.name), lambda: _export_and_check(subject))
 
 
 def export(subject: Subject) -> Result:
-    from canviz.serving.export import TOLERANCE, largest_error
+    """How closely the subject's ONNX file follows torch, and its inputs."""
+    from canviz.serving.export import TOLERANCE
 
-    own = exported(subject)
-    subject.progress("Checking against torch", 0.8)
-    error, cases = largest_error(own, subject.ranker, subject.space.data)
+    own = checked(subject)
+    inputs = pd.DataFrame(
+        {"input": i.name, "type": i.dtype, "shape": ", ".join(map(str, i.axes))}
+        for i in own.exported.inputs
+    )
+    return Result(
+        f"{subject.label} exports to {len(own.exported.content) / 1e6:.1f} MB of ONNX, whose "
+        f"logits are within {own.error:.1e} of torch's on {count(own.cases, 'case')}.",
+        inputs,
+        None,
+        "Checked in onnxruntime, with empty histories and a batch of one among the cases. The "
+        f"limit is {TOLERANCE:g}. Batch size and history length are dynamic.",
+    )
+
+
+def _installed(package: str) -> bool:
+    try:
+        return find_spec(package) is not None
+    except ImportError:
+        return False
+
+
+def _export_and_check(subject: Subject) -> Checked:
+    from canviz.serving.export import TOLERANCE, description, export, largest_error
+
+    data = subject.space.data
+    subject.progress("Exporting", 0.1)
+    exported = export(subject.ranker, data, subject.space.about.source.negatives_kept)
+    error, cases = largest_error(exported, subject.ranker, data)
     if error > TOLERANCE:
         raise InputError(
             f"{subject.label} was not exported: onnxruntime differs from torch by {error:.2g} in a "
             f"logit, and the limit is {TOLERANCE:g}."
         )
-    inputs = pd.DataFrame(
-        {"input": i.name, "type": i.dtype, "shape": ", ".join(map(str, i.axes))} for i in own.inputs
-    )
-    return Result(
-        f"{subject.label} exports to {len(own.content) / 1e6:.1f} MB of ONNX, whose logits are "
-        f"within {error:.1e} of torch's.",
-        inputs,
-        None,
-        f"Checked in onnxruntime on {count(cases, 'case')}, with empty histories and a batch of "
-        f"one among them. The limit is {TOLERANCE:g}. Batch size and history length are dynamic.",
-    )
+    told = {"model": subject.name} | description(exported, data)
+    return Checked(exported, json.dumps(told, indent=1, ensure_ascii=False).encode(), error, cases)

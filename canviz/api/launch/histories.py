@@ -12,11 +12,17 @@ from canviz.charts.curves import Curve, setting_curves
 from canviz.charts.style import NEUTRAL
 from canviz.metrics import auc
 from canviz.report.verdicts import auc_change
-from canviz.report.wording import duration, model_label, with_interval
+from canviz.report.wording import duration, model_label, signed, with_interval
 from canviz.serving import replay
 from canviz.serving.latency import time_requests, torch_request, typical_case
 
 TOLERATED = 0.002  # AUC
+_NO_HISTORY = "Every held-out history is empty, so there is nothing to take away."
+
+
+def shorter_obstacle(subject: Subject) -> str | None:
+    empty = not subject.space.data.cases.history_length.any()
+    return subject.lacks_rescoring() or (_NO_HISTORY if empty else None)
 
 
 def shorter(subject: Subject) -> Result:
@@ -33,15 +39,15 @@ def shorter(subject: Subject) -> Result:
     table.insert(0, "length", lengths)
     full, safe = table.iloc[-1], table[:-1][table["low"][:-1] > -TOLERATED]
     shown = safe.iloc[0] if len(safe) else table.iloc[-2]
-    opening = "" if len(safe) else f"No cut is sure to cost under {TOLERATED} AUC. "
+    opening = "" if len(safe) else f"No cut tried is shown to cost under {TOLERATED} AUC. "
     curves = [
         _auc_curve(subject, table),
         Curve("Latency for 100 candidates", table["median_ms"], NEUTRAL, "dot", right=True),
     ]
     return Result(
         f"{opening}Cutting each history from {lengths[-1]} to {shown['length']:.0f} "
-        f"{auc_change(shown)}. Latency goes from {full['median_ms']:.1f} to "
-        f"{shown['median_ms']:.1f} ms.",
+        f"{auc_change(shown)}. For a history of median length, 100 candidates take "
+        f"{shown['median_ms']:.1f} ms against {full['median_ms']:.1f}.",
         table,
         partial(
             setting_curves,
@@ -60,7 +66,7 @@ def stale_obstacle(subject: Subject) -> str | None:
     space = subject.space
     timed = space.wording.clock and not np.isnan(space.data.cases.events.time).any()
     missing = "This needs a timestamp on every behaviour, and the run has none."
-    return subject.lacks_rescoring() or (None if timed else missing)
+    return shorter_obstacle(subject) or (None if timed else missing)
 
 
 def stale(subject: Subject) -> Result:
@@ -83,17 +89,20 @@ def stale(subject: Subject) -> Result:
     own = table[table["model"] == subject.name].set_index("delay_seconds")
     longest = replay.DELAYS[-1]
     sentence = (
-        f"For {subject.label}, a delay of 5 minutes {auc_change(own.loc[300])}, and one of a day "
-        f"{auc_change(own.loc[longest])}."
+        f"For {subject.label}, a delay of 5 minutes {_effect(own.loc[300])}, and one of a day "
+        f"{_effect(own.loc[longest])}."
     )
     for name in hardened:
         gap = subject.gap(rows, logits[name][-1], logits[subject.name][-1])
-        verb = ("does not detectably recover any", "recovers some", "does worse")[gap.sign]
-        how = "random delay" + " and the feature-age input" * recipes[name].get(
-            "feature_age", False
-        )
+        # The gap is between two models, so it need not be a loss recovered.
+        verb = ("is not detectably different", "does better", "does worse")[gap.sign]
+        how = "random delay"
+        if recipes[name].get("feature_age"):
+            how += " and the feature-age input"
+        fresh = subject.gap(rows, logits[name][0], logits[subject.name][0])
         sentence += (
-            f" At a day, {model_label(name)}, trained with {how}, {verb}: {with_interval(gap)}."
+            f" At a day, {model_label(name)}, trained with {how}, {verb}: {with_interval(gap)}, "
+            f"against {signed(fresh.value, 4)} with no delay."
         )
     curves = [_auc_curve(subject, own)] + [
         Curve(
@@ -122,6 +131,13 @@ def stale(subject: Subject) -> Result:
     )
 
 
+def _effect(delay: pd.Series) -> str:
+    """Times that are whole days, say, cannot show that a short delay is harmless."""
+    if not delay["cases_affected"] and not delay["auc_change"]:
+        return "cannot be judged (no case has a behaviour logged that recently)"
+    return auc_change(delay)
+
+
 def _by_delay(subject: Subject, name: str) -> list[Array]:
     run, found = subject.space.run, []
     reads_age = bool(run.members[name].recipe.get("feature_age"))
@@ -137,7 +153,8 @@ def _by_delay(subject: Subject, name: str) -> list[Array]:
 def _hardening(kind: str, gated: bool) -> str:
     delayed = f"random_delay = {replay.DELAYS[-1]}"
     aged = f"\n\n[models.{kind}-aged]\n{delayed}\nfeature_age = true"
-    return f"[models.{kind}]\n\n[models.{kind}-delayed]\n{delayed}" + aged * gated
+    recipe = f"[models.{kind}]\n\n[models.{kind}-delayed]\n{delayed}"
+    return recipe + aged if gated else recipe
 
 
 def _auc_curve(subject: Subject, table: pd.DataFrame) -> Curve:

@@ -1,5 +1,6 @@
 """The checks that change the network itself: 16-bit floats, and the static form."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from canviz.charts.style import HELPS, HURTS
 from canviz.data.negatives import uniform
 from canviz.data.splits import sample
 from canviz.model import Model, score_cases
-from canviz.report.wording import count, signed, with_interval
+from canviz.report.wording import count, interval, signed, with_interval
 from canviz.serving.latency import time_requests, torch_request, typical_case
 
 PRECISION_CASES = 4_000
@@ -40,13 +41,19 @@ def precision(subject: Subject) -> Result:
         )
     table = pd.DataFrame(rows_of_table)
     full, *halves = table.to_dict("records")
-    changes = " and ".join(f"{signed(h['auc_change'], 5)} in {h['format']}" for h in halves)
-    sentence = f"{subject.label}'s AUC changes by {changes}."
+    changes = " and ".join(
+        f"{signed(half['auc_change'], 5)} in {half['format']} ({interval(_gap(half), 5)})"
+        for half in halves
+    )
+    sentence = f"With rounding emulated, {subject.label}'s AUC changes by {changes}."
     if "saturated" in full:
         shares = " and ".join(f"{half['saturated']:.2%}" for half in halves)
         sentence += f" Gate values near 0 or 1 go from {full['saturated']:.2%} to {shares}."
     for half in (half for half in halves if half["overflows"]):
-        sentence += f" {half['format']} overflows in {count(half['overflows'], 'case')}."
+        sentence += (
+            f" {half['format']} overflows in {count(half['overflows'], 'case')}, where the logit "
+            "is taken as 0."
+        )
     shown = table.iloc[1:].set_index("format").rename(columns={"auc_change": "difference"})
     return Result(
         sentence,
@@ -55,6 +62,10 @@ def precision(subject: Subject) -> Result:
         f"{subject.basis(rows)} Every weight and every operation's result is rounded to the "
         "format, and sums within an operation stay 32-bit, as on a GPU. Speed is not measured.",
     )
+
+
+def _gap(row: Mapping[str, float]) -> Estimate:
+    return Estimate(row["auc_change"], row["low"], row["high"], np.nan)
 
 
 def _logits_and_saturation(
@@ -95,15 +106,12 @@ def static(subject: Subject) -> Result:
         for name, model in models.items()
     )
     before, after = table.to_dict("records")
-    gap, saved = (
-        Estimate(after["auc_change"], after["low"], after["high"], np.nan),
-        1 - after["median_ms"] / before["median_ms"],
-    )
+    saved = 1 - after["median_ms"] / before["median_ms"]
     names = space.anatomy(subject.name).attended_fields
     return Result(
-        f"The static form changes AUC by {with_interval(gap)}, and takes {abs(saved):.0%} "
-        f"{'less' if saved > 0 else 'more'} time: {after['median_ms']:.1f} ms against "
-        f"{before['median_ms']:.1f} for 1,000 candidates.",
+        f"The static form changes AUC by {with_interval(_gap(after))}, and took {abs(saved):.0%} "
+        f"{'less' if saved > 0 else 'more'} time here: a median of {after['median_ms']:.1f} ms "
+        f"against {before['median_ms']:.1f} for 1,000 candidates.",
         table,
         partial(
             pair_matrix,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from canviz.api.launch.exporting import exported
+from canviz.api.launch.exporting import checked
 from canviz.api.launch.subject import Subject
 from canviz.api.result import Result
 from canviz.arrays import Array
@@ -25,21 +25,37 @@ Requests = Callable[[Batch, Array, bool], latency.Request]
 
 
 def in_torch(subject: Subject) -> Result:
-    ways = (True, False) if subject.space.anatomy(subject.name).quick else (False,)
-    return _timed(subject, "torch", partial(latency.torch_request, subject.model), ways, 1.5)
+    """The time that a request takes in torch, with and without reusing the user's side."""
+    request = partial(latency.torch_request, subject.model)
+    if subject.space.anatomy(subject.name).quick:
+        return _timed(subject, f"In torch, {subject.label}", request, (True, False), 1.5)
+    note = "With this model, canviz cannot reuse the user's side."
+    return _timed(subject, f"In torch, {subject.label}", request, (False,), 1.5, note)
 
 
 def in_onnx(subject: Subject) -> Result:
-    graphs = {reuse: exported(subject, reuse) for reuse in (False, True)}
+    """The time that a request takes in onnxruntime, with the very file that is exported."""
+    exported = checked(subject).exported
+    run = exported.runner()
 
-    def request(case: Batch, items: Array, reuse: bool) -> latency.Request:
-        return latency.onnx_request(graphs[reuse], case, items, reuse)
+    def request(case: Batch, items: Array, _reuse: bool) -> latency.Request:
+        return partial(run, latency.onnx_inputs(exported, case, items))
 
-    return _timed(subject, "onnxruntime", request, (True, False), 1)
+    note = (
+        "This is the file that the export gives. It takes the history once for each candidate, "
+        "and making its inputs is not timed."
+    )
+    who = f"In onnxruntime, {subject.label}'s exported file"
+    return _timed(subject, who, request, (False,), 1.5, note)
 
 
 def _timed(
-    subject: Subject, runtime: str, request: Requests, ways: tuple[bool, ...], patience: float
+    subject: Subject,
+    who: str,
+    request: Requests,
+    ways: tuple[bool, ...],
+    patience: float,
+    note: str = "",
 ) -> Result:
     case, rows = latency.typical_case(subject.space.data), list[dict[str, Any]]()
     for done, size in enumerate(latency.CANDIDATES):
@@ -61,7 +77,7 @@ def _timed(
     best, *plain = rows[-len(ways) :]
     tail = "" if math.isnan(best["p99_ms"]) else f" ({best['p99_ms']:.1f} at the 99th percentile)"
     sentence = (
-        f"In {runtime}, {subject.label} scores 1,000 candidates in {best['median_ms']:.1f} "
+        f"{who} scores 1,000 candidates in a median of {best['median_ms']:.1f} "
         f"ms{tail}, and one in {rows[0]['median_ms']:.2f} ms."
     )
     sentence += "".join(
@@ -89,8 +105,7 @@ def _timed(
             {"title": "Milliseconds", "type": "log", "dtick": 1},
         ),
         f"One {subject.space.wording.user} with {count(len(case.behaviours), 'behaviour')}, on "
-        f"{count(latency.threads(), 'CPU thread')} of this machine, as busy as it is now. "
-        f"A 99th percentile is given only from {latency.RUNS_FOR_A_TAIL} runs or more."
-        + " This model cannot reuse the user's side."
-        * (len(ways) == 1),
+        f"{count(latency.threads(), 'CPU thread')} of this machine, as busy as it was during the "
+        f"check. A 99th percentile is given only from {latency.RUNS_FOR_A_TAIL} runs or more. "
+        f"{note}".strip(),
     )
