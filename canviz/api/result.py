@@ -60,6 +60,8 @@ class Result:
         """The table as a header and rows of text."""
         header, columns = [], []
         for name, values in self.rows.items():
+            if name == "users_in_each_arm" and values.isna().all():
+                continue  # a range stands in its place
             title, digits, style = _STYLES.get(name, (name.replace("_", " ").capitalize(), 0, "f"))
             if name in ("low", "high") and "lift" in self.rows:
                 _, digits, style = _STYLES["lift"]

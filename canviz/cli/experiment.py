@@ -18,7 +18,8 @@ app = typer.Typer(
 
 Treated = Annotated[int, typer.Option(help="The percentage of users in the treatment.")]
 Columns = Annotated[
-    list[str] | None, typer.Option(metavar="ROLE=NAME", help="user, arm, label or item.")
+    list[str] | None,
+    typer.Option(metavar="ROLE=NAME", help="user, arm, label, impressions or item."),
 ]
 
 
@@ -51,7 +52,9 @@ def size(
     rate: Annotated[
         float | None, typer.Option(help="The click rate now.", show_default="the run's")
     ] = None,
-    impressions: Annotated[float, typer.Option(help="For each user, with --rate.")] = 1,
+    impressions: Annotated[
+        float | None, typer.Option(help="A user's, on average.", show_default="1, or the run's")
+    ] = None,
     power: float = 0.8,
     as_json: AsJson = False,
 ) -> None:
@@ -65,7 +68,7 @@ def size(
 @app.command()
 def result(
     log: Annotated[
-        Path, typer.Argument(help="A row an impression: user, arm, label, and perhaps item.")
+        Path, typer.Argument(help="Rows of user, arm and clicks, and perhaps impressions and item.")
     ],
     control: Annotated[str | None, typer.Option(help="The control arm's name.")] = None,
     treated: Treated = 50,
@@ -77,7 +80,7 @@ def result(
 
 
 def _told(flags: list[str] | None) -> dict[str, str]:
-    from canviz.ingest.experiment_log import require_own_roles
+    from canviz.ingest.experiment_columns import require_own_roles
     from canviz.ingest.options import parse_column_flags
 
     told = {role: names[-1] for role, names in parse_column_flags(flags or []).items()}

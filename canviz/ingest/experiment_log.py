@@ -1,6 +1,5 @@
-"""The log of an A/B test: a row an impression, with its user, arm and outcome."""
+"""The log of an A/B test: rows of a user, an arm, clicks, and perhaps how many impressions."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,88 +9,126 @@ import pandas as pd
 
 from canviz.arrays import Array
 from canviz.errors import InputError
-from canviz.ingest.headers import ROLE_HEADERS, header_key
-from canviz.ingest.roles import require_roles, resolve
+from canviz.ingest.experiment_columns import (
+    Roles,
+    click_counts,
+    counts,
+    is_blank,
+    log_roles,
+    user_column,
+)
 from canviz.tables.reader import read_table
-from canviz.tables.table import Table
-from canviz.tables.values import categories, identifiers, keywords, labels
+from canviz.tables.table import ABOVE, EMPTY, Table
+from canviz.tables.values import MISSING_WORDS, categories, identifiers, keywords
 
-_HEADERS = {role: ROLE_HEADERS[role] for role in ("user", "label", "item")} | {
-    "arm": (
-        "arm|variant|variation|treatment|实验组|分组",
-        "(ab|exp|experiment|test)?(group|bucket)|组别",
-    )
-}
 _CONTROLS = ("control", "ctrl", "baseline", "base", "a", "0", "false", "old", "对照组", "对照")
+_MOST_UNREADABLE = 0.05  # of the rows
 
 
 @dataclass(frozen=True)
 class ExperimentLog:
-    user: Array
+    """Every row that belongs to an arm. What to make of the incomplete ones is left to analysis."""
+
+    user: Array  # codes from 0; -1 for a row with none
     arm: Array  # 1 for the treatment
-    label: Array
+    clicks: Array  # NaN where they cannot be read
+    shown: Array  # impressions
     item: Array | None
     arms: tuple[str, str]  # control, treatment
-    skipped: list[str]
-
-
-def require_own_roles(told: Mapping[str, str]) -> None:
-    if unknown := told.keys() - _HEADERS.keys():
-        raise InputError(f"{unknown.pop()!r} is not a role here; they are {', '.join(_HEADERS)}.")
+    columns: Roles
+    lost_lines: int  # that are not rows of the table
+    notes: list[str]
 
 
 def read_users(path: Path, told: Mapping[str, str]) -> list[str]:
-    """Each once, in the file's order."""
+    """The user ids in the file at `path`, each once, in the file's order."""
     table = read_table(path, may_be_list=True)
     # A first line that only seems to be a header would be a user lost, so it must be recognised.
     alone = {"user": "1"} if table.rows.shape[1] == 1 and not table.has_header else {}
-    column = read_roles(table, alone | dict(told), ("user",))["user"]
+    column = user_column(table, alone | dict(told))
     return list(identifiers(table.rows[column].dropna()).unique())
 
 
-def read_roles(table: Table, told: Mapping[str, str], needed: tuple[str, ...]) -> dict[str, str]:
-    require_own_roles(told)
-    roles = resolve(table, {role: [name] for role, name in told.items()})
-    for role, patterns in _HEADERS.items():
-        free = [name for name in table.rows if [name] not in roles.values()]
-        levels = ([name for name in free if re.fullmatch(p, header_key(name))] for p in patterns)
-        if role not in roles and len(found := next(filter(None, levels), [])) == 1:
-            roles[role] = found
-    require_roles(table, roles, needed)
-    return {role: names[0] for role, names in roles.items()}
-
-
 def read_experiment(path: Path, told: Mapping[str, str], control: str | None) -> ExperimentLog:
+    """The log at `path`. `told` names columns by role, and `control` the control arm."""
     table = read_table(path)
-    roles = read_roles(table, told, ("user", "arm", "label"))
-    for role in ("user", "arm"):
-        table.drop(f"with no {role}", table.rows[roles[role]].isna().to_numpy())
-    unread = np.isnan(labels(table.rows[roles["label"]]))
-    if len(unread) and unread.mean() > 0.05:
-        raise InputError(
-            f"{path.name}, line {table.rows.index[unread.argmax()]}: the label {roles['label']!r} "
-            f"should be 0 or 1, and in {unread.sum():,} rows it is not."
-        )
-    table.drop("with no readable label", unread)
-    arm = categories(keywords(table.rows[roles["arm"]]))
+    lost = sum(e.rows for why, e in table.account.skipped.items() if why not in (EMPTY, ABOVE))
+    roles, notes = log_roles(table, told), list[str]()
+    ids = identifiers(table.rows[roles["user"]])
+    user = np.where(is_blank(table.rows[roles["user"]]), -1, ids.codes)
+    arm, arms = _arms(table, roles["arm"], control)
+    if (arm < 0).any():
+        logged, arm = arm, _with_own_arms(user, arm)
+        if filled := np.count_nonzero(arm != logged):
+            notes.append(f"Rows with no arm, counted in their user's: {filled:,}.")
+        inside = arm >= 0
+        table.drop("with no arm", ~inside)
+        user, arm = user[inside], arm[inside]
+    clicks, shown = _outcomes(table, roles, notes)
+    notes += [f"Skipped: {e.rows:,} {why}." for why, e in table.account.skipped.items()]
+    item = categories(table.rows[roles["item"]]).codes + 1 if "item" in roles else None
+    return ExperimentLog(user, arm, clicks, shown, item, arms, roles, lost, notes)
+
+
+def _arms(table: Table, column: str, control: str | None) -> tuple[Array, tuple[str, str]]:
+    """0 for the control, 1 for the treatment and -1 for neither, and the two names."""
+    codes, written = pd.factorize(table.rows[column])
+    arm = categories(keywords(pd.Series(written, dtype="str")))
     names = arm.categories.tolist()
+    if len(names) > 2:  # one of just two may well be called "none"
+        names = [name for name in names if name not in MISSING_WORDS]
     if len(names) != 2:
         raise InputError(
-            f"{path.name}: {roles['arm']!r} should name two arms, and has {len(names)}: "
+            f"{table.account.file}: {column!r} should name two arms, and has {len(names)}: "
             f"{', '.join(names[:6])}."
         )
     wanted = keywords(pd.Series([control])).tolist() if control else _CONTROLS
     first = next((name for name in wanted if name in names), None)
     if first is None:
         raise InputError(
-            f"{path.name}: say which arm is the control, {' or '.join(names)} (--control)."
+            f"{table.account.file}: say which arm is the control, {' or '.join(names)} (--control)."
         )
     names.remove(first)
-    return ExperimentLog(
-        identifiers(table.rows[roles["user"]]).codes,
-        np.asarray(arm != first, int),
-        labels(table.rows[roles["label"]]),
-        categories(table.rows[roles["item"]]).codes + 1 if "item" in roles else None,
-        (first, names[0]),
-        [f"Skipped: {entry.rows:,} {reason}." for reason, entry in table.account.skipped.items()],
+    numbered = np.select([arm == first, arm == names[0]], [0, 1], -1)
+    return np.append(numbered, -1)[codes], (first, names[0])
+
+
+def _with_own_arms(user: Array, arm: Array) -> Array:
+    """A row with no arm takes its user's, if that user has just one."""
+    seen = np.zeros((user.max() + 2, 2), bool)  # the last row stands for no user
+    known = (arm >= 0) & (user >= 0)
+    seen[user[known], arm[known]] = True
+    own = np.where(seen.sum(axis=1) == 1, seen.argmax(axis=1), -1)
+    return np.where(arm < 0, own[user], arm)
+
+
+def _outcomes(table: Table, roles: Roles, notes: list[str]) -> tuple[Array, Array]:
+    """Each row's clicks and impressions."""
+    label = roles["label"]
+    clicks, blank = click_counts(table.rows[label]), is_blank(table.rows[label])
+    if blank.any() and not (clicks == 0).any():
+        clicks[blank] = 0
+        notes.append(f"{label!r} is never 0, so its {blank.sum():,} empty cells mean no click.")
+    shown, expected = np.ones(len(clicks)), "0 or 1, or a count of clicks"
+    if column := roles.get("impressions"):
+        shown = counts(table.rows[column])
+        idle = is_blank(table.rows[column]) & (blank | (clicks == 0))
+        shown[idle] = clicks[idle] = 0
+        if np.isnan(shown).any():
+            raise _unreadable(table, column, np.isnan(shown), "a count of impressions")
+    if np.isnan(clicks).mean() > _MOST_UNREADABLE:
+        raise _unreadable(table, label, np.isnan(clicks), expected)
+    if np.nansum(clicks) > shown.sum():
+        raise InputError(
+            f"{table.account.file}: {label!r} should be {expected}, and adds up to "
+            f"{np.nansum(clicks):,.0f} on {shown.sum():,.0f} impressions. If the rows are totals, "
+            "name their impressions with --column impressions=NAME."
+        )
+    return clicks, shown
+
+
+def _unreadable(table: Table, column: str, bad: Array, expected: str) -> InputError:
+    return InputError(
+        f"{table.account.file}, line {table.rows.index[bad.argmax()]}: {column!r} should be "
+        f"{expected}. Rows in which it is not: {bad.sum():,}."
     )

@@ -1,10 +1,10 @@
-"""An A/B test: who goes where, how many users it needs, and what its log shows."""
+"""An A/B test: who goes where, and what its log shows."""
 
 import hashlib
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from statistics import NormalDist
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -18,6 +18,9 @@ SKEW_ALARM = 0.001  # the usual level for a sample-ratio test
 POOL_ALARM = 0.05  # of impressions, beyond what chance gives
 RESHUFFLES = 19
 
+Gap = Literal["unread", "anonymous", "in both", "lost"]
+_NO_LIFT = Estimate(*[np.nan] * 4)
+
 
 def groups(users: Iterable[str], salt: str) -> Array:
     """The first 8 bytes of SHA-256("salt:user"), big-endian, modulo 100."""
@@ -25,16 +28,13 @@ def groups(users: Iterable[str], salt: str) -> Array:
     return np.array([int.from_bytes(digest[:8]) % GROUPS for digest in digests], int)
 
 
-def rate_and_variance(clicks: Array, shown: Array) -> tuple[float, float]:
-    """From each user's totals: the click rate, and its variance times the users (delta method)."""
-    rate = float(clicks.sum() / shown.sum())
-    return rate, float((clicks - rate * shown).var(ddof=1) / shown.mean() ** 2)
+@dataclass(frozen=True)
+class Reading:
+    """The lift if some rows that were left out are counted instead."""
 
-
-def users_per_arm(lift: float, rate: float, variance: float, power: float = 0.8) -> int:
-    """To detect a relative lift, two-sided at the 5% level."""
-    reach = NormalDist().inv_cdf(0.975) + NormalDist().inv_cdf(power)
-    return math.ceil(2 * variance * (reach / (lift * rate)) ** 2)
+    gap: Gap  # what is wrong with them
+    rows: int
+    lift: Estimate
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,18 @@ class Analysis:
     skew_p: float  # of arm sizes this far from the planned shares
     one_arm_items: float | None  # share of impressions on items that the other arm never showed
     one_arm_items_by_chance: float | None  # the most in any reshuffle of the users' arms
-    lift: Estimate  # relative; NaN where it cannot be had
+    lift: Estimate  # relative; NaN where it cannot be had. Its interval covers every reading's.
+    readings: list[Reading]
+    plain: Estimate  # the lift from the complete rows alone
+    doubt: Reading | None  # one that changes its verdict, or else lies outside its interval
 
     @property
     def broken(self) -> bool:
         return self.in_both > BROKEN_SPLIT
+
+    @property
+    def undecided(self) -> bool:
+        return self.doubt is not None and math.isnan(self.lift.value)
 
     @property
     def skewed(self) -> bool:
@@ -63,42 +70,129 @@ class Analysis:
         return (self.one_arm_items or 0) - (self.one_arm_items_by_chance or 0) > POOL_ALARM
 
 
+@dataclass(frozen=True)
+class _Totals:
+    """Arrays: [units that were given an arm]."""
+
+    treated: Array
+    clicks: Array
+    shown: Array
+
+    def joined(self, other: "_Totals") -> "_Totals":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _Totals(*map(np.concatenate, pairs))
+
+    def lift(self) -> Estimate:
+        """With an interval from the log of the ratio of the rates (the delta method)."""
+        rates, parts = [], []
+        for own in (~self.treated, self.treated):
+            clicks, shown = self.clicks[own], self.shown[own]
+            if len(clicks) < MIN_USERS or not clicks.sum() or not shown.sum():
+                return _NO_LIFT
+            rates.append(clicks.sum() / shown.sum())
+            variance = (clicks - rates[-1] * shown).var(ddof=1) / clicks.mean() ** 2
+            parts.append((variance / len(clicks), len(clicks) - 1))
+        log = estimate(math.log(rates[1] / rates[0]), parts)
+        return Estimate(math.expm1(log.value), math.expm1(log.low), math.expm1(log.high), log.error)
+
+
 def analyse(
-    user: Array, arm: Array, label: Array, item: Array | None, treated_share: float
+    user: Array,
+    arm: Array,
+    clicks: Array,
+    item: Array | None,
+    treated_share: float,
+    shown: Array | None = None,
+    lost_lines: int = 0,
 ) -> Analysis:
-    """A row an impression. `user` and `item` are codes from 0, and `arm` is 1 for treatment."""
+    """The checks of a log's split, and its lift.
+
+    Arrays are [rows]. `user` and `item` are codes from 0, and a user of -1 is none. `arm` is 1 for
+    the treatment. `clicks` is NaN where it is unknown, and `shown` counts impressions, one a row by
+    default. `lost_lines` of the file could not be read at all.
+    """
     from scipy.stats import binomtest
 
-    shown, treated, clicks = (np.bincount(user, weight) for weight in (None, arm, label))
-    arms = [(shown > 0) & (treated == 0), (shown > 0) & (treated == shown)]
-    users, clean = [int(own.sum()) for own in arms], (arms[0] | arms[1])[user]
-    in_both = 1 - sum(users) / np.count_nonzero(shown)
-    rates = [clicks[own].sum() / shown[own].sum() if own.any() else np.nan for own in arms]
-    lift = Estimate(*[np.nan] * 4)
-    if min(users) >= MIN_USERS and min(rates) > 0 and in_both <= BROKEN_SPLIT:
-        spreads = (rate_and_variance(clicks[own], shown[own]) for own in arms)
-        parts = [(v / rate**2 / n, n - 1) for (rate, v), n in zip(spreads, users, strict=True)]
-        log = estimate(math.log(rates[1] / rates[0]), parts)
-        lift = Estimate(math.expm1(log.value), math.expm1(log.low), math.expm1(log.high), log.error)
+    shown = np.ones(len(user)) if shown is None else shown
+    known, unread = user >= 0, np.isnan(clicks)
+    read_clicks, read_shown = np.where(unread, 0, clicks), np.where(unread, 0, shown)
+    cell, cells = 2 * user[known].astype(np.int64) + arm[known], 2 * (int(user.max()) + 1)
+
+    def by_user_and_arm(values: Array) -> Array:
+        return np.bincount(cell, values[known], cells).reshape(-1, 2)
+
+    rows = np.bincount(cell, minlength=cells).reshape(-1, 2)
+    user_clicks, user_shown = by_user_and_arm(read_clicks), by_user_and_arm(read_shown)
+    present, crossed = rows > 0, (rows > 0).all(axis=1)
+    clean = present & ~crossed[:, None]
+    totals = _Totals(clean.nonzero()[1] == 1, user_clicks[clean], user_shown[clean])
+
+    def readings(lift: Estimate) -> Iterator[Reading]:
+        if unread.any():
+            extra = by_user_and_arm(shown - read_shown)[clean]
+            for clicked in (totals.clicks + extra, totals.clicks):
+                other = replace(totals, clicks=clicked, shown=totals.shown + extra)
+                yield Reading("unread", int(unread.sum()), other.lift())
+        if not known.all():
+            anonymous = _Totals(arm[~known] == 1, read_clicks[~known], read_shown[~known])
+            yield Reading("anonymous", len(anonymous.shown), totals.joined(anonymous).lift())
+        if crossed.any():
+            halves = (own[crossed].ravel() for own in (user_clicks, user_shown))
+            as_logged = _Totals(np.tile([False, True], crossed.sum()), *halves)
+            yield Reading("in both", int(rows[crossed].sum()), totals.joined(as_logged).lift())
+        if lost_lines:  # at worst they are all clicks, of one arm
+            control, treatment = 1 + lost_lines / np.bincount(totals.treated, totals.clicks)
+            for scale in (treatment, 1 / control):
+                value, low, high = scale * (1 + np.array([lift.value, lift.low, lift.high])) - 1
+                yield Reading("lost", lost_lines, Estimate(value, low, high, lift.error))
+
+    users = clean.sum(axis=0).tolist()
+    in_both = crossed.sum() / max(present.any(axis=1).sum(), 1)
+    lift = totals.lift() if in_both <= BROKEN_SPLIT else _NO_LIFT
+    others = [] if np.isnan(lift.value) else list(readings(lift))
+    against = [other for other in others if _disagree(lift, other.lift)]
+    outside = [other for other in others if not lift.low <= other.lift.value <= lift.high]
     pools: list[float] = []
     if item is not None and min(users):
-        random, members = np.random.default_rng(0), np.flatnonzero(arms[0] | arms[1])
-        assigned = arms[1].copy()
-        for _ in range(1 + RESHUFFLES):
-            pools.append(_one_arm_share(item[clean], assigned[user[clean]]))
-            assigned[members] = random.permutation(assigned[members])
+        counted = known & ~crossed[user]
+        pools = _one_arm_shares(user[counted], item[counted], shown[counted], clean)
+    arm_clicks, arm_shown = (
+        np.bincount(totals.treated, w, 2) for w in (totals.clicks, totals.shown)
+    )
+    rates = np.divide(arm_clicks, arm_shown, out=np.full(2, np.nan), where=arm_shown > 0)
     return Analysis(
         in_both=float(in_both),
         users=(users[0], users[1]),
-        impressions=(int(shown[arms[0]].sum()), int(shown[arms[1]].sum())),
+        impressions=(int(arm_shown[0]), int(arm_shown[1])),
         rates=(float(rates[0]), float(rates[1])),
         skew_p=float(binomtest(users[1], sum(users), treated_share).pvalue) if sum(users) else 1.0,
         one_arm_items=pools[0] if pools else None,
         one_arm_items_by_chance=max(pools[1:], default=None),
-        lift=lift,
+        lift=_NO_LIFT if against else _covering(lift, [other.lift for other in others]),
+        readings=others,
+        plain=lift,
+        doubt=next(iter(against + outside), None),
     )
 
 
-def _one_arm_share(item: Array, arm: Array) -> float:
-    shown, treated = np.bincount(item), np.bincount(item, arm)
-    return float(shown[(treated == 0) | (treated == shown)].sum() / len(item))
+def _disagree(one: Estimate, other: Estimate) -> bool:
+    """On the verdict, and by more than a nudge across its edge."""
+    moved = abs(math.log1p(one.value) - math.log1p(other.value))
+    return one.sign != other.sign and moved > one.error
+
+
+def _covering(lift: Estimate, others: list[Estimate]) -> Estimate:
+    every = [lift, *others]
+    return replace(lift, low=min(e.low for e in every), high=max(e.high for e in every))
+
+
+def _one_arm_shares(user: Array, item: Array, shown: Array, clean: Array) -> list[float]:
+    """The share of impressions on items that only one arm showed: as it is, then in reshuffles."""
+    random, members, treated = np.random.default_rng(0), clean.any(axis=1), clean[:, 1].copy()
+    total, shares = np.bincount(item, shown), []
+    for _ in range(1 + RESHUFFLES):
+        in_treatment = np.bincount(item, shown * treated[user])
+        alone = (in_treatment == 0) | (in_treatment == total)
+        shares.append(float(total[alone].sum() / max(total.sum(), 1)))
+        treated[members] = random.permutation(treated[members])
+    return shares

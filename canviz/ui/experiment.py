@@ -1,10 +1,14 @@
 """The Launch page's A/B test: its size, its split and its result."""
 
+import re
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from canviz.api.experiment import LIFTS, ab_groups, ab_result, ab_size
 from canviz.api.explorer import Explorer
+from canviz.errors import InputError
+from canviz.ingest.experiment_columns import ROLES
 from canviz.tables.export import safe_csv
 from canviz.ui import access, widgets
 from canviz.ui.result_view import show_result
@@ -14,9 +18,14 @@ from canviz.ui.uploads import saved
 def experiment(explorer: Explorer, opening: DeltaGenerator) -> None:
     steps = {"size": "How many users?", "split": "Who goes where?", "result": "What happened?"}
     step = widgets.switch("Step", "step", steps)
-    sentence = {"size": _size, "split": _split, "result": _result}[step](explorer)
-    with opening:
-        widgets.answer(sentence)
+    try:
+        sentence = {"size": _size, "split": _split, "result": _result}[step](explorer)
+    except InputError as problem:
+        with opening:
+            widgets.error(str(problem))
+    else:
+        with opening:
+            widgets.answer(sentence)
 
 
 def _size(explorer: Explorer) -> str:
@@ -35,7 +44,14 @@ def _size(explorer: Explorer) -> str:
             width=160,
         )
         impressions = st.number_input(
-            "Impressions a user", 1, 10_000, width=160, disabled=rate is None
+            "Impressions a user",
+            1.0,
+            1e6,
+            None if real else 1.0,
+            1.0,
+            "%g",
+            placeholder="1" if rate else "The run's",
+            width=160,
         )
     if not real:
         widgets.caption(
@@ -48,33 +64,35 @@ def _size(explorer: Explorer) -> str:
 
 def _split(explorer: Explorer) -> str:
     with st.container(horizontal=True):
-        salt = st.text_input("Salt", "experiment-1", width=240) or "experiment-1"
-        treated = st.number_input("Groups treated, of 100", 0, 100, 50, width=200)
+        salt = st.text_input("Salt", "experiment-1", width=240)
+        # With bounds, a share outside them would stay in the box while the last good one was used.
+        treated = st.number_input("Groups treated, of 100", value=50, width=200)
     table = ab_groups(explorer.data.cases.table["user"].unique(), salt, treated)
-    st.dataframe(table, hide_index=True, height=280, width=460)
-    st.download_button("As CSV", lambda: safe_csv(table), "groups.csv", on_click="ignore")
+    st.dataframe(table, hide_index=True, height=280, width=720)
+    safe_salt = re.sub(r"[^\w.-]+", "_", salt)[:60]
+    widgets.download("As CSV", lambda: safe_csv(table), f"groups-{safe_salt}-{treated}-percent.csv")
     widgets.caption(
         "The group is the first 8 bytes of the SHA-256 of salt:user, big-endian, modulo 100, "
         "so any system can compute the same. Use a new salt for each experiment."
     )
     share = (table["arm"] == "treatment").mean()
     users = f"{len(table):,} {explorer.wording.user}s"
-    return f"This salt puts {share:.1%} of the run's {users} in the treatment."
+    return f"This salt treats {share:.1%} of the {users} in the run's held-out cases."
 
 
 def _result(explorer: Explorer) -> str:
     if access.is_shared():
         return "A shared app takes no files. Use: canviz ab result LOG"
-    upload = st.file_uploader("The experiment's log: a row an impression")
+    upload = st.file_uploader("The experiment's log: a row for each impression, or totals by user")
     with st.container(horizontal=True):
         treated = st.number_input("Planned share treated, %", 1, 99, 50, width=190)
         control = st.text_input("Control arm", placeholder="Work it out", width=140)
         named = {
             role: st.text_input(f"{role.capitalize()} column", placeholder="Work it out", width=140)
-            for role in ("user", "arm", "label", "item")
+            for role in ROLES
         }
     if not upload:
-        return "Give the log of an experiment, with a user, an arm and a label in each row."
+        return "Give the log of an experiment, with a user, an arm and clicks in each row."
     told = {role: name for role, name in named.items() if name}
     with st.spinner("Reading"):
         result = ab_result(saved(upload), control or None, treated, **told)

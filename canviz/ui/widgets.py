@@ -1,5 +1,7 @@
 """What pages are built from. Users' text goes through these, as Streamlit's own read Markdown."""
 
+import base64
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -16,6 +18,9 @@ _LINKED = st.components.v2.component(
     "canviz_linked_html",
     js=(files("canviz.ui") / "linked.js").read_text("utf-8"),
     isolate_styles=False,
+)
+_SAVER = st.components.v2.component(
+    "canviz_saver", js=(files("canviz.ui") / "saver.js").read_text("utf-8"), isolate_styles=False
 )
 
 
@@ -54,6 +59,18 @@ def linked(html: str, key: str) -> None:
         url.follow(st.session_state[key]["link"])
 
     _LINKED(data={"html": str(html)}, key=key, on_link_change=follow)
+
+
+def download(label: str, content: Callable[[], bytes], name: str) -> None:
+    """A button that saves `content()` under `name`, as they are once the click has been seen.
+
+    Streamlit's own button serves the file of the run before the click, which misses whatever was
+    typed without Enter.
+    """
+    with st.container(horizontal=True):
+        if st.button(label):
+            encoded = base64.b64encode(content()).decode()
+            _SAVER(data={"click": uuid.uuid4().hex, "name": name, "base64": encoded}, width=1)
 
 
 def chart(figure: go.Figure, key: str, on_click: Callable[[int], None] | None = None) -> None:

@@ -4,9 +4,11 @@ import json
 import re
 
 import onnxruntime
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+import canviz
 from tests.support.app import WAIT, serving, settle
 from tests.support.clicks import answer, choose, click_mark, plain, press
 from tests.support.planted import shop_log
@@ -55,7 +57,12 @@ def test_a_check_runs_on_request_and_an_export_downloads(visit, family_url):
     expect(answer(page)).to_contain_text("Cutting each history from 6")
     expect(page.locator(".js-plotly-plot")).to_have_count(1)
     choose(page, "Check", "Export")
-    press(page, "Run this check")
+    other = visit(f"{family_url}/case?case=0")
+    page.get_by_role("button", name="Run this check").click()
+    for number in range(1, 4):  # another viewer, during the export
+        press(other, "Next")
+        expect(other.locator("h1")).to_have_text(f"Case {number}")
+        expect(other.locator(".cv-error, [data-testid=stException]")).to_have_count(0)
     expect(answer(page)).to_contain_text("MB of ONNX", timeout=WAIT)
     files = []
     for button in ("ONNX file", "Inputs and vocabulary"):
@@ -66,6 +73,24 @@ def test_a_check_runs_on_request_and_an_export_downloads(visit, family_url):
     assert inputs == [own["name"] for own in json.loads(files[1])["inputs"]]
     choose(page, "Check", "Every check")
     expect(answer(page)).to_contain_text("2 have been run")
+
+
+def test_the_split_downloads_as_typed_even_without_enter(visit, family_url):
+    page, salt, treated = visit(f"{family_url}/launch?tab=ab&step=split"), "experiment-1", 50
+    for label, typed, name in [
+        ("Salt", "春/spring 2", "groups-春_spring_2-50-percent.csv"),
+        ("Groups treated, of 100", "10", "groups-春_spring_2-10-percent.csv"),
+        ("Salt", "autumn", "groups-autumn-10-percent.csv"),
+    ]:
+        salt, treated = (typed, treated) if label == "Salt" else (salt, int(typed))
+        page.get_by_label(label, exact=True).fill(typed)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="As CSV", exact=True).click()
+        found = pd.read_csv(download.value.path())
+        assert download.value.suggested_filename == name
+        assert found.to_dict() == canviz.ab_groups(found["user"], salt, treated).to_dict()
+        assert set(zip(found["salt"], found["treated_percent"], strict=True)) == {(salt, treated)}
+        settle(page)
 
 
 def test_an_experiments_log_is_uploaded_and_read(visit, family_url, tmp_path):

@@ -6,7 +6,8 @@ from scipy import stats
 import canviz
 from canviz import InputError
 from canviz.ingest.experiment_log import read_users
-from canviz.serving.experiment import analyse, rate_and_variance, users_per_arm
+from canviz.serving.experiment import analyse
+from canviz.serving.sizing import Sample
 
 
 def simulated(random, users=600, lift=0.0, treated=0.5):
@@ -53,23 +54,13 @@ def test_a_a_logs_raise_a_false_alarm_about_one_time_in_twenty():
 def test_the_users_needed_find_the_lift_about_eight_times_in_ten():
     random = np.random.default_rng(1)
     user, _, label = simulated(random, 100_000)
-    needed = users_per_arm(0.15, *rate_and_variance(np.bincount(user, label), np.bincount(user)))
+    clicks = np.bincount(user, label).astype(int)
+    sample = Sample(clicks, np.bincount(user) - clicks, 1, 1)
+    needed = round(sample.traffic().impressions_per_arm(0.25, 0.8) / np.bincount(user).mean())
     found = [
-        analyse(*simulated(random, 2 * needed, 0.15), None, 0.5).lift.sign > 0 for _ in range(300)
+        analyse(*simulated(random, 2 * needed, 0.25), None, 0.5).lift.sign > 0 for _ in range(1_000)
     ]
-    assert 0.7 < np.mean(found) < 0.86
-
-
-def test_the_size_for_one_impression_a_user_is_the_textbook_one():
-    table = canviz.ab_size(0.1, rate=0.05).table().set_index("lift")
-    assert table["users_in_each_arm"][0.1] == pytest.approx(
-        2 * 2.8016**2 * 0.05 * 0.95 / 0.005**2, abs=2
-    )
-
-
-def test_a_run_with_invented_negatives_has_no_click_rate(shop):
-    with pytest.raises(InputError, match="no real impressions"):
-        canviz.ab_size(run=shop)
+    assert np.mean(found) == pytest.approx(0.8, abs=0.035)
 
 
 def crossing(share):
