@@ -14,6 +14,8 @@ Limit = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 class DataOptions(Frozen):
     history: Limit | dict[str, Limit] = DEFAULT_HISTORY
     targets: tuple[str, ...] = ()
+    impressions: tuple[str, ...] | None = None
+    decision_window: float | None = Field(default=None, ge=0)
     one_sequence: bool = False
     validation_share: float = Field(default=0.1, gt=0, lt=1)
     test_share: float = Field(default=0.1, gt=0, lt=1)

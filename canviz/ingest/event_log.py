@@ -1,12 +1,12 @@
 """A table of events as a sorted, coded log."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
-from canviz.data.log_cases import Log, time_order
+from canviz.data.impressions import describing_rows, join_clicks
+from canviz.data.log import Log, Rows
+from canviz.data.log_cases import time_order
 from canviz.data.options import DataOptions
 from canviz.data.splits import Attributes, split_times
 from canviz.errors import InputError
@@ -31,50 +31,61 @@ def read_log(
     if "behaviour" in roles:
         table.drop("with no behaviour type", table.rows[roles["behaviour"][0]].isna().to_numpy())
     keys = read_keys(table, roles, planner.options)
-    if keys.label is not None:
-        require_two_classes(table, roles, keys.label)
     behaviour, behaviours = _behaviours(table, roles)
     user, item = (ids.codes.astype(np.int32) for ids in (keys.user, keys.item))
     ties = [user, item, behaviour, *([] if keys.label is None else [keys.label])]
     order = time_order(keys.time, *ties)
-    time = keys.time[order]
+    second = read_second_label(table, roles, planner.options) if "second_label" in roles else None
+    rows = Rows(
+        user=user[order],
+        item=item[order],
+        time=keys.time[order],
+        behaviour=behaviour[order],
+        behaviours=behaviours,
+        clock=keys.clock,
+        label=None if keys.label is None else keys.label[order],
+        second_label=None if second is None else second[order],
+    )
+    rows, notes = join_clicks(rows, options)
+    label = None  # in the table's order
+    if rows.label is not None:
+        label = np.empty_like(rows.label)
+        label[order] = rows.label
+        if "label" in roles:
+            require_two_classes(table, roles, label)
 
     items = Entities("item", keys.item.categories, planner)
     users = Entities("user", keys.user.categories, planner)
     items.add_table(item_table)
     users.add_table(user_table)
     if "name" in roles:
-        items.add_names(table.rows[roles["name"][0]].iloc[order], item[order])
-    training = order[: np.searchsorted(time, split_times(time, options)[0])]
+        items.add_names(table.rows[roles["name"][0]].iloc[order], rows.item)
+    # A joined case has its impression's columns, so those rows alone are judged.
+    judged = slice(None) if rows.shown is None else rows.shown
+    time = rows.time[judged]
+    training = order[judged][: np.searchsorted(time, split_times(time, options)[0])]
     columns = field_columns(table, roles) + roles.get("quantity", [])
+    if rows.shown is not None:
+        columns = _filled_in(table, columns, order[rows.shown])
     context = Attributes(pd.DataFrame(index=pd.RangeIndex(len(order))))
-    for placed in planner.place_row_columns(
-        table, roles, columns, training, (user, item), keys.label
-    ):
+    for placed in planner.place_row_columns(table, roles, columns, training, (user, item), label):
         values = parse_field(table.rows[placed.column], placed.kind, planner.options)
         values = values.iloc[order].reset_index(drop=True)
         if placed.side == "context":
             context.values[placed.name], context.kinds[placed.name] = values, placed.kind
         else:
-            entities, key = (items, item) if placed.side == "item" else (users, user)
-            entities.add(placed, values, key[order])
-    log = Log(
-        user=user[order],
-        item=item[order],
-        time=time,
-        behaviour=behaviour[order],
-        label=None if keys.label is None else keys.label[order],
-        context=context,
-        behaviours=behaviours,
-        user_ids=keys.user.categories,
-        users=users.attributes,
-        catalogue=items.catalogue,
-        clock=keys.clock,
-    )
-    if "second_label" in roles:
-        second = read_second_label(table, roles, planner.options)[order]
-        log = replace(log, second_label=second, second_name=roles["second_label"][0])
-    return log, items.notes + users.notes
+            entities, key = (items, rows.item) if placed.side == "item" else (users, rows.user)
+            entities.add(placed, values.where(describing_rows(rows, key)), key)
+    second_name = roles["second_label"][0] if "second_label" in roles else None
+    log = Log(rows, context, keys.user.categories, users.attributes, items.catalogue, second_name)
+    return log, items.notes + users.notes + notes
+
+
+def _filled_in(table: Table, columns: list[str], impressions: Array) -> list[str]:
+    """The columns that have a value in some impression's row."""
+    empty = [c for c in columns if not table.rows[c].notna().to_numpy()[impressions].any()]
+    table.account.columns |= dict.fromkeys(empty, "left out: no impression has a value")
+    return [column for column in columns if column not in empty]
 
 
 def _behaviours(table: Table, roles: Columns) -> tuple[Array, list[str]]:
