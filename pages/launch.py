@@ -1,5 +1,7 @@
 """What survives serving?"""
 
+import logging
+
 import streamlit as st
 
 from canviz.api.launch import CHECKS
@@ -21,6 +23,7 @@ def run(names: list[str]) -> None:
             outcome = explorer.launch(model, progress).attempt(name)
         if outcome.error:
             failures[name] = outcome.sentence
+            logging.getLogger("canviz").error("The %s check failed", name, exc_info=outcome.error)
     st.rerun()
 
 
@@ -36,13 +39,13 @@ def every_check() -> None:
     waiting = [name for name in launch.available() if not launch.finished(name)]
     done = len(launch.available()) - len(waiting)
     failed = sum(name in failures for name in waiting)
-    progress = f"{done or 'none'} {'have' if done > 1 else 'has'} been run"
+    so_far = f"{done or 'none'} {'have' if done > 1 else 'has'} been run"
     if failed:
-        progress += f"; {failed} failed"
+        so_far += f"; {failed} failed"
     with opening:
         widgets.answer(
-            f"{len(launch.available())} of {len(CHECKS)} checks can be run on {label}, and "
-            f"{progress}. Each measures what one serving shortcut costs."
+            f"{len(launch.available())} of {len(CHECKS)} checks apply to {label} here, and "
+            f"{so_far}. Each measures what one serving shortcut costs."
         )
     rows = [
         [part("link", check.title, url.address("launch", check=name)), status(name)]
@@ -93,8 +96,7 @@ with st.container(horizontal=True, vertical_alignment="center"):
         else widgets.select("Check", "check", titles, width=260, label_visibility="collapsed")
     )
 if chosen is not None:
-    for warning in explorer.warnings:
-        widgets.notice(warning)
+    viewer.warn()
 if chosen is None:
     experiment(explorer, opening)
 elif chosen == "all":

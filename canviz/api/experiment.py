@@ -91,9 +91,9 @@ def ab_size(
     lifts = sorted(own for own in {*LIFTS, lift} if traffic.rate * (1 + own) < 1)
     needed = np.array([traffic.impressions_per_arm(own, power) for own in lifts])
     needed = np.maximum(needed, MIN_USERS * each[0])
-    fewest, most = ([math.ceil(round(n / own, 6)) for n in needed] for own in each)
+    fewest, most, shown = ([math.ceil(round(n / per, 6)) for n in needed] for per in (*each, 1))
     table = pd.DataFrame(
-        {"lift": lifts, "users_in_each_arm": most, "impressions_in_each_arm": map(round, needed)}
+        {"lift": lifts, "users_in_each_arm": most, "impressions_in_each_arm": shown}
     )
     row = lifts.index(lift)
     if each[0] == each[1]:
@@ -102,7 +102,7 @@ def ab_size(
     else:
         table = table.assign(users_in_each_arm=np.nan, fewest_users=fewest, most_users=most)
         answer = (
-            f"{round(needed[row]):,} impressions{doubt}. That is from {fewest[row]:,} to "
+            f"{shown[row]:,} impressions{doubt}. That is from {fewest[row]:,} to "
             f"{most[row]:,} users: the run's sampling hides those who saw little. To settle it, "
             "give a user's average impressions."
         )
@@ -229,7 +229,7 @@ def _method(found: experiment.Analysis, rows: ExperimentLog) -> Iterable[str]:
         f"The rate is {names['label']} divided by {names.get('impressions', 'the number of rows')}"
         f", and the interval is by {names['user']} (the delta method)."
     )
-    if "impressions" not in names and (several := np.count_nonzero(rows.clicks > 1)):
+    if "impressions" not in names and (several := int((rows.clicks > 1).sum())):
         yield f"Every click counts, in the {count(several, 'row')} with more than one too."
     yield f"{found.in_both:.1%} of users are in both arms."
     yield f"Arm sizes this far from plan have p = {found.skew_p:.2g}."

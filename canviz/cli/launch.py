@@ -59,6 +59,9 @@ def launch(
     if as_json:
         answers = {name: outcome.to_dict() for name, outcome in outcomes.items()}
         say_json({"model": explorer.pair(model)[0], "checks": answers})
+    for outcome in outcomes.values():
+        if outcome.error and not isinstance(outcome.error, InputError):
+            raise outcome.error
     # A skipped check is an error only if it was asked for by name.
     lost = [n for n, outcome in outcomes.items() if outcome.error or (check and obstacles[n])]
     if lost:

@@ -123,7 +123,7 @@ def analyse(
 
     rows = np.bincount(cell, minlength=cells).reshape(-1, 2)
     user_clicks, user_shown = by_user_and_arm(read_clicks), by_user_and_arm(read_shown)
-    present, crossed = rows > 0, (rows > 0).all(axis=1)
+    present, crossed = rows > 0, rows.min(axis=1) > 0
     clean = present & ~crossed[:, None]
     totals = _Totals(clean.nonzero()[1] == 1, user_clicks[clean], user_shown[clean])
 

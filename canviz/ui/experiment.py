@@ -76,8 +76,8 @@ def _split(explorer: Explorer) -> str:
         "so any system can compute the same. Use a new salt for each experiment."
     )
     share = (table["arm"] == "treatment").mean()
-    users = f"{len(table):,} {explorer.wording.user}s"
-    return f"This salt treats {share:.1%} of the {users} in the run's held-out cases."
+    users = f"{len(table):,} held-out {explorer.wording.user}s"
+    return f"This salt puts {share:.1%} of the run's {users} in the treatment."
 
 
 def _result(explorer: Explorer) -> str:
@@ -85,12 +85,13 @@ def _result(explorer: Explorer) -> str:
         return "A shared app takes no files. Use: canviz ab result LOG"
     upload = st.file_uploader("The experiment's log: a row for each impression, or totals by user")
     with st.container(horizontal=True):
-        treated = st.number_input("Planned share treated, %", 1, 99, 50, width=190)
-        control = st.text_input("Control arm", placeholder="Work it out", width=140)
+        treated = st.number_input("Planned share treated, %", 1, 99, 50, width=165)
+        control = st.text_input("Control arm", placeholder="Work it out", width=122)
         named = {
-            role: st.text_input(f"{role.capitalize()} column", placeholder="Work it out", width=140)
+            role: st.text_input(f"{role.capitalize()} column", placeholder="Work it out", width=122)
             for role in ROLES
         }
+    widgets.caption("These boxes stand for the command's --treated, --control and --column flags.")
     if not upload:
         return "Give the log of an experiment, with a user, an arm and clicks in each row."
     told = {role: name for role, name in named.items() if name}

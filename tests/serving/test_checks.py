@@ -12,6 +12,7 @@ import canviz
 from canviz import InputError
 from canviz.api.launch import CHECKS, histories
 from canviz.cli import main
+from tests.support.pages import words
 
 
 @pytest.fixture
@@ -24,7 +25,12 @@ def test_a_missing_extra_or_a_crash_loses_only_its_own_checks(
     family_run, without_onnx, monkeypatch
 ):
     monkeypatch.setitem(CHECKS, "precision", replace(CHECKS["precision"], measure=lambda _: 1 / 0))
-    launch = canviz.open(family_run).launch("pool")
+    run, clicks = canviz.open(family_run), iter([True, False])
+    monkeypatch.setattr("streamlit.button", lambda *_, **__: next(clicks))  # "Run them all"
+    page = words(run, "launch", "model=pool")
+    assert "5 of 8 checks apply to Pool here, and 4 have been run; 1 failed." in page
+    assert "ZeroDivisionError" in page and page.count("pip install") == 2
+    launch = run.launch("pool")
     outcomes = launch.check_all()
     assert [n for n, o in outcomes.items() if o.result] == ["latency", "history", "stale", "cache"]
     assert [n for n, o in outcomes.items() if "pip install" in o.sentence] == [

@@ -1,6 +1,5 @@
 """What each serving shortcut costs one model."""
 
-import logging
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -118,7 +117,6 @@ class Launch:
         except InputError as error:
             return Outcome(str(error), error=error)
         except Exception as error:
-            logging.getLogger(__name__).exception("The %s check failed", name)
             cause = str(error).strip().partition("\n")[0]
             return Outcome(f"The check failed: {type(error).__name__}: {cause}", error=error)
         return Outcome(result.sentence, result)
