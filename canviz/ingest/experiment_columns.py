@@ -74,6 +74,7 @@ def log_roles(table: Table, told: Mapping[str, str]) -> Roles:
     require_roles(table, {role: [name] for role, name in roles.items()}, ("arm", "label"))
     if "user" not in told:
         _refuse_larger_unit(table, roles)
+        _refuse_smaller_unit(table, roles)
     if "impressions" not in {*told, *roles} and (column := _unnamed_impressions(table, roles)):
         roles["impressions"] = column
     return roles
@@ -189,6 +190,23 @@ def _refuse_larger_unit(table: Table, roles: Roles) -> None:
                 "share an arm, as if the split were made by that"
             )
             _ask(table, "user", [name, roles["user"]], reason)
+
+
+def _refuse_smaller_unit(table: Table, roles: Roles) -> None:
+    """A login in both arms may mean a broken split, or a split by session or device."""
+    if not re.fullmatch(_LOGIN, header_key(roles["user"])):
+        return
+
+    def in_both(column: str) -> float:
+        return float((table.rows.groupby(column)[roles["arm"]].nunique() > 1).mean())
+
+    for name in _free(table, roles, f"{_SESSION}|{_DEVICE}"):
+        if in_both(name) <= 1 - _MOSTLY < (share := in_both(roles["user"])):
+            reason = (
+                f"{roles['user']!r} seems to be the user, but {share:.0%} of its values are in "
+                f"both arms. Either the split is broken, or it was made by {name!r}"
+            )
+            _ask(table, "user", [roles["user"], name], reason)
 
 
 def _unnamed_impressions(table: Table, roles: Roles) -> str | None:

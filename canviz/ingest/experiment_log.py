@@ -54,6 +54,9 @@ def read_experiment(path: Path, told: Mapping[str, str], control: str | None) ->
     table = read_table(path)
     lost = sum(e.rows for why, e in table.account.skipped.items() if why not in (EMPTY, ABOVE))
     roles, notes = log_roles(table, told), list[str]()
+    for role in ("user", "label"):
+        if table.rows[roles[role]].isna().all():
+            raise InputError(f"{path.name}: the {role} column, {roles[role]!r}, is always empty.")
     ids = identifiers(table.rows[roles["user"]])
     user = np.where(is_blank(table.rows[roles["user"]]), -1, ids.codes)
     arm, arms = _arms(table, roles["arm"], control)

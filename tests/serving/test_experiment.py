@@ -113,6 +113,7 @@ def test_a_log_gives_its_lift_or_its_planted_fault(tmp_path, options, opening):
     ("change", "message"),
     [
         (lambda log: log.drop(columns="user_id"), "no user column"),
+        (lambda log: log.assign(clicked=None), "'clicked', is always empty"),
         (lambda log: log.assign(variant=log["user_id"] % 3), "should name two arms, and has 3"),
         (lambda log: log.replace({"variant": {"control": "blue"}}), "say which arm is the control"),
         (lambda log: log.assign(clicked=log["item_id"]), "should be 0 or 1"),

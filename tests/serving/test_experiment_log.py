@@ -134,8 +134,12 @@ def test_a_few_gaps_only_widen_the_interval(result):
         (LOG.assign(family=USER // 6 * 2 + TREATED), "user=family or --column user=user_id"),
         (LOG.assign(clicks_total=1, link_clicks=0), "label=clicks or --column label=link_clicks"),
         (TOTALS.rename(columns={"impressions": "n"}), "--column impressions=n, or"),
+        (
+            SESSIONS.rename(columns={"user_id": "login"}).assign(arm=SESSIONS["session_id"] % 2),
+            "user=login or --column user=session_id",
+        ),
     ],
-    ids=["who", "session", "two users", "blanks", "families", "two labels", "totals"],
+    ids=["who", "session", "two users", "blanks", "families", "two labels", "totals", "by session"],
 )
 def test_split_evidence_stops_and_names_the_flags(result, log, flags):
     with pytest.raises(InputError, match=flags):
