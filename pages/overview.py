@@ -9,7 +9,7 @@ from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
 
 NOTES_SHOWN = {"attention_on_padding": "attention", "near_chance": "compare"}  # and their pages
-GAPS_SHOWN = 6
+GAPS_SHOWN = 3  # models
 
 explorer, models = viewer.explorer(), viewer.models()
 about, cases, wording = explorer.about, explorer.data.cases, explorer.wording
@@ -57,7 +57,7 @@ with widgets.progress() as progress:
         if finding.fault or finding.kind in NOTES_SHOWN
     ]
     scopes = [scope(explorer, model, progress) for model in explorer.models]
-gaps = [gap for own in scopes for gap in own.gaps]
+gaps = [" ".join(own.gaps) for own in scopes if own.gaps]
 if faults:
     widgets.linked(part("findings", faults), "faults")
 elif not any(own.sought for own in scopes):
@@ -69,7 +69,7 @@ else:
 for gap in gaps[:GAPS_SHOWN]:
     widgets.caption(gap)
 if len(gaps) > GAPS_SHOWN:
-    widgets.caption(f"canviz check lists {len(gaps) - GAPS_SHOWN} more that were not judged.")
+    widgets.caption("canviz check lists what was not judged in the other models.")
 
 schema, trained = explorer.data.schema, about.source.training_cases
 types = [f"{quoted(s.name)} (the last {s.limit})" for s in schema.sequences]

@@ -102,7 +102,7 @@ def logit_distributions(
     drawn = _distributions(
         gates.assign(centre=centre), counts, edges, np.arcsinh(lines), "Before the sigmoid"
     )
-    steps = [1, 3, 10, 30] if np.abs(held).max() < np.arcsinh(100) else 10 ** np.arange(8)
+    steps = [1, 3, 10, 30] if np.abs(held).max() < np.arcsinh(100) else 10 ** np.arange(1, 8)
     ticks = np.concatenate([-np.flip(steps), [0], steps])
     return drawn.update_yaxes(
         range=[held.min(), held.max()],
