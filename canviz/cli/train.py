@@ -117,6 +117,8 @@ def sweep(
         failures = run_sweep(inputs, recipe, out, show, lambda text: say(text, error=True))
     results = canviz.open_sweep(out)
     write_whole(out / "sweep.html", results.report().encode())
+    for warning in results.warnings:
+        say(f"Warning: {warning}")
     say(results.verdict())
     say_table(*results.spelt_table())
     say(f"The chart is in {out / 'sweep.html'}")

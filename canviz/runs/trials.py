@@ -9,6 +9,7 @@ import safetensors.numpy
 from pydantic import Field, StringConstraints, ValidationError
 from safetensors import SafetensorError
 
+from canviz.analysis.rules import Rules
 from canviz.arrays import Array
 from canviz.data.schema import Frozen
 from canviz.errors import InputError, WriteError, first_problem
@@ -17,6 +18,7 @@ from canviz.runs.manifest import ModelName
 from canviz.runs.writer import check_writable, write_whole
 
 PLAN = "sweep.json"
+_RULES = "rules."
 _TRIAL_FILE = re.compile(r"trials/[0-9a-f]+\.safetensors")
 
 
@@ -39,10 +41,13 @@ class Plan(Frozen):
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one finished trial measured."""
+
     validation_auc: Array
     label: Array  # [test cases]
     user: Array
     logit: Array
+    rules: Rules | None = None  # the simple rules, on the histories that this trial had
 
 
 def check_sweep_folder(folder: Path) -> None:
@@ -77,13 +82,18 @@ def write_outcome(folder: Path, key: str, outcome: Outcome) -> None:
         _file(folder, key).parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise WriteError.of(folder, error) from error
-    write_whole(_file(folder, key), safetensors.numpy.save(vars(outcome)))
+    arrays = {name: array for name, array in vars(outcome).items() if name != "rules"}
+    if outcome.rules:
+        arrays |= {_RULES + name: array for name, array in outcome.rules.arrays().items()}
+    write_whole(_file(folder, key), safetensors.numpy.save(arrays))
 
 
 def read_outcome(folder: Path, key: str) -> Outcome | None:
     """None if the trial has yet to be run, or its file is damaged and it must be run again."""
     try:
-        return Outcome(**safetensors.numpy.load(_file(folder, key).read_bytes()))
+        arrays = safetensors.numpy.load(_file(folder, key).read_bytes())
+        rules = {n.removeprefix(_RULES): arrays.pop(n) for n in [*arrays] if n.startswith(_RULES)}
+        return Outcome(**arrays, rules=Rules(**rules) if set(rules) == set(Rules.names()) else None)
     except (OSError, SafetensorError, TypeError):
         return None
 

@@ -8,6 +8,7 @@ import pandas as pd
 import safetensors.numpy
 
 from canviz.analysis.overall import Coverage, PairGap, SliceGaps
+from canviz.analysis.rules import rule_results
 from canviz.analysis.selection import default_pair
 from canviz.analysis.slices import Slices, slice_table
 from canviz.anatomy import Anatomy
@@ -215,6 +216,8 @@ def _overall_files(
         summary_file(Coverage.key()),
         safetensors.numpy.save(Coverage.measure(test.cases).arrays()),
     )
+    for result, of in rule_results(test, {name: scores[name].to_numpy() for name in models}):
+        yield summary_file(result.key(), *of), safetensors.numpy.save(result.arrays())
     if len(pair) > 1:
         first, second = (scores[name].to_numpy() for name in pair)
         for gaps in (

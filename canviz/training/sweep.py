@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
+from canviz.analysis.rules import Rules, rule_scores
 from canviz.architecture import option_applies
 from canviz.data.options import DataOptions
 from canviz.data.splits import Splits
@@ -149,6 +150,7 @@ class _Sweep:
             cases.label[cases.measured],
             cases.user_code[cases.measured].astype(np.int32),
             logit,
+            Rules.measure(cases, rule_scores(splits.test, trained=True)),
         )
 
     def _splits(self, data: DataOptions) -> Splits:

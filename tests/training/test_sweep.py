@@ -76,6 +76,14 @@ def test_an_interrupted_sweep_resumes_and_finds_a_planted_fault(
     cases = canviz.open(tmp_path / "run").cases().query("note != note")
     alone = results.trials().query("model == 'pool' and option == '' and seed == 0")["auc"].item()
     assert alone == pytest.approx(roc_auc_score(cases["label"], cases["pool_score"]), abs=1e-4)
+    test = canviz.open(tmp_path / "run").data
+    counts = (
+        test.cases.repeat_count(),
+        test.items["popularity"].to_numpy()[test.cases.item],
+        test.cases.history_length,
+    )
+    expected = [roc_auc_score(cases["label"], own[test.cases.measured]) for own in counts]
+    assert read_outcome(out, read_plan(out).trials[0].key).rules.auc == pytest.approx(expected)
 
 
 def test_changed_data_is_not_taken_for_finished_work(inputs, tmp_path):
