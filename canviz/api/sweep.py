@@ -77,6 +77,8 @@ class Sweep:
         """How many changes to the recipe helped, and which helped most."""
         table = self._table[~self._table["is_base"]]
         opening = f"{len(self._outcomes)} of {count(self._planned, 'trial')} finished."
+        if failed := self._plan.failed.keys() - self._outcomes.keys():
+            opening += f" {len(failed)} failed, and no mean counts a failed trial."
         if self._doubts:
             return f"{standing.no_verdict(self._doubts, 'No change is')} {opening}"
         if table.empty:

@@ -10,6 +10,7 @@ import pytest
 
 import canviz
 from canviz.analysis.faithfulness import Faithfulness
+from canviz.analysis.gate_health import GateHealth
 from canviz.api.checkup import scope
 from canviz.api.explorer import Explorer
 from canviz.report import verdicts
@@ -122,6 +123,19 @@ def test_the_sweeps_tab_is_not_headed_by_the_open_run(empty, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     text = words(empty, "compare", "tab=sweep")
     assert text.startswith("No sweep is open") and "AUC" not in text
+
+
+def test_the_download_follows_a_new_slice_before_that_is_measured(family, monkeypatch):
+    explorer, where, offered = Explorer(family.run), next(iter(family.slices)), []
+
+    def offer(label, content, name, **_):
+        offered.append((explorer.results.peek((GateHealth, "can", where)), content(), name))
+
+    monkeypatch.setattr("streamlit.download_button", offer)
+    words(explorer, "gates", f"model=can&slice={where}")
+    ((measured_already, content, name),) = offered
+    assert measured_already is None and name.startswith("can-gates-history-length")
+    assert content == explorer.gates("can", where).csv()
 
 
 def test_the_gates_file_says_what_it_is_of(demo):
