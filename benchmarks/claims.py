@@ -8,8 +8,8 @@ import sys
 import canviz
 from benchmarks.common import record
 from canviz.analysis.bootstrap import Estimate
-from canviz.api.sweep import Sweep
 from canviz.report.wording import signed
+from canviz.views.sweep import Sweep
 
 
 def claims(sweep: Sweep) -> dict[str, Estimate]:

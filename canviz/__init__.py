@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from canviz.errors import InputError
 
 if TYPE_CHECKING:
+    from canviz.abtest import ab_groups, ab_result, ab_size
     from canviz.adapters.checkpoints import load_checkpoint
     from canviz.adapters.libraries import deepctr_din, fuxictr_din, import_deepctr, rechub_din
     from canviz.adapters.module_adapter import ModuleAdapter as adapt
     from canviz.adapters.recording import Recording as recorded
-    from canviz.api.experiment import ab_groups, ab_result, ab_size
-    from canviz.api.opening import open_run as open
-    from canviz.api.sweep import Sweep as open_sweep
     from canviz.ui.server import serve
+    from canviz.views.opening import open_run as open
+    from canviz.views.sweep import Sweep as open_sweep
 
 __all__ = [
     "InputError",
@@ -36,9 +36,9 @@ _HOMES = {
     "adapters.libraries": ("deepctr_din", "fuxictr_din", "import_deepctr", "rechub_din"),
     "adapters.module_adapter": ("adapt",),
     "adapters.recording": ("recorded",),
-    "api.experiment": ("ab_groups", "ab_result", "ab_size"),
-    "api.opening": ("open",),
-    "api.sweep": ("open_sweep",),
+    "abtest": ("ab_groups", "ab_result", "ab_size"),
+    "views.opening": ("open",),
+    "views.sweep": ("open_sweep",),
     "ui.server": ("serve",),
 }
 _CALLED = {

@@ -9,13 +9,13 @@ from canviz.analysis.bootstrap import Difference
 from canviz.analysis.doctor import padding_findings
 from canviz.analysis.faithfulness import HIDDEN_SHARES, ORDERS
 from canviz.analysis.padding import PaddingStudy
-from canviz.api.attention import Attention
 from canviz.charts import attention as charts
 from canviz.report import verdicts
 from canviz.report.html import part
 from canviz.report.wording import count, fixed, listed, model_label, with_interval
 from canviz.ui import viewer, widgets
 from canviz.ui.case_links import case_list
+from canviz.views.attention import Attention
 
 explorer, models = viewer.explorer(), viewer.models()
 

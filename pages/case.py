@@ -7,11 +7,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from canviz.analysis.edits import Edits
-from canviz.api import case_views
-from canviz.api.case import Case
 from canviz.report.wording import SHAPLEY_NOTE, model_label
 from canviz.ui import background, case_internals, url, viewer, what_if, widgets
 from canviz.ui.case_address import hide_link, parameters, read_case
+from canviz.views import case_views
+from canviz.views.case import Case
 
 explorer, pair = viewer.explorer(), viewer.models()
 

@@ -8,14 +8,14 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 import canviz
-from canviz.api.comparison import LATENCY_CANDIDATES, NOT_JUDGED, Comparison
-from canviz.api.sweep import METHOD
 from canviz.report.html import part
 from canviz.report.standing import beside_rules
 from canviz.report.wording import fixed, model_label, quoted, shortened, signed, with_interval
 from canviz.runs.trials import PLAN
 from canviz.ui import access, url, viewer, widgets
 from canviz.ui.case_links import open_case
+from canviz.views.comparison import LATENCY_CANDIDATES, NOT_JUDGED, Comparison
+from canviz.views.sweep import METHOD
 
 MOST_SLICES = 30
 

@@ -4,11 +4,11 @@ import streamlit as st
 
 from canviz.analysis.fields import ACTIVE
 from canviz.analysis.thresholds import SHUT
-from canviz.api.fields import Fields
 from canviz.report.html import part
 from canviz.report.wording import count, quoted, signed
 from canviz.ui import url, viewer, widgets
 from canviz.ui.case_links import case_list
+from canviz.views.fields import Fields
 
 PAIRS_LISTED = 8
 

@@ -5,15 +5,15 @@ import re
 import streamlit as st
 
 from canviz.analysis.gate_prices import FREEZES
-from canviz.api.checkup import findings, remedy_lines, scope
-from canviz.api.gates import Gates
-from canviz.api.targets import Targets
 from canviz.charts import gates as charts
 from canviz.report import verdicts
 from canviz.report.html import part
 from canviz.report.wording import count, listed, quoted
 from canviz.ui import gate_detail, url, viewer, widgets
 from canviz.ui.gate_detail import FREEZING, choose_gate
+from canviz.views.checkup import findings, remedy_lines, scope
+from canviz.views.gates import Gates
+from canviz.views.targets import Targets
 
 LOGIT_SCALE = (
     "The scale is even near zero and logarithmic far from it. Each mean is over the same cases as "

@@ -5,11 +5,11 @@ import streamlit as st
 
 from canviz.analysis.bootstrap import Estimate
 from canviz.analysis.heads import MIN_CONTRAST, REGROUPINGS, REINITIALISATIONS
-from canviz.api.heads import Heads
 from canviz.charts.heads import similarity_matrix
 from canviz.report.wording import count, fixed, with_interval
 from canviz.ui import viewer, widgets
 from canviz.ui.case_links import case_list
+from canviz.views.heads import Heads
 
 st.title("Heads", anchor=False)
 explorer, model = viewer.explorer(), viewer.model_with("heads")

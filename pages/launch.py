@@ -4,7 +4,7 @@ import logging
 
 import streamlit as st
 
-from canviz.api.launch import CHECKS
+from canviz.launch import CHECKS
 from canviz.report.html import part
 from canviz.report.wording import model_label
 from canviz.ui import url, viewer, widgets

@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from canviz.api.checkup import findings, scope
 from canviz.report.html import part
 from canviz.report.verdicts import RULES_NOTE
 from canviz.report.wording import count, listed, model_label, quoted
 from canviz.ui import url, viewer, widgets
+from canviz.views.checkup import findings, scope
 
 NOTES_SHOWN = {"attention_on_padding": "attention", "near_chance": "compare"}  # and their pages
 GAPS_SHOWN = 3  # models

@@ -8,8 +8,8 @@ from canviz.cli.arguments import Adapters, AsJson, ModelName, RunFolder
 from canviz.cli.terminal import opened, say, say_json, say_table
 
 if TYPE_CHECKING:
-    from canviz.api.comparison import Comparison
-    from canviz.api.explorer import Explorer
+    from canviz.views.comparison import Comparison
+    from canviz.views.explorer import Explorer
 
 
 def evaluate(

@@ -10,7 +10,7 @@ from canviz.cli.arguments import AsJson, Overwrite, RunFolder
 from canviz.cli.terminal import opened, say, say_json, say_result
 
 if TYPE_CHECKING:
-    from canviz.api.result import Result
+    from canviz.report.result import Result
 
 app = typer.Typer(
     help="An A/B test: split users, size it, and read its log.", rich_markup_mode=None

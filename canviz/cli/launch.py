@@ -38,7 +38,7 @@ def launch(
     as_json: AsJson = False,
 ) -> None:
     """Measure what each serving shortcut costs a model."""
-    from canviz.api.launch import CHECKS
+    from canviz.launch import CHECKS
 
     explorer = opened(run, adapter)
     obstacles = {name: explorer.launch(model).obstacle(name) for name in check or CHECKS}

@@ -17,8 +17,8 @@ import canviz
 from canviz.progress import Progress
 
 if TYPE_CHECKING:
-    from canviz.api.explorer import Explorer
-    from canviz.api.result import Result
+    from canviz.report.result import Result
+    from canviz.views.explorer import Explorer
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 

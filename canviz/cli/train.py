@@ -138,10 +138,10 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Add each model's logit and score to prepared rows."""
-    from canviz.api.scoring import score_rows
     from canviz.ingest.options import parse_column_flags
     from canviz.runs.writer import check_output, write_whole
     from canviz.tables.export import safe_csv
+    from canviz.views.scoring import score_rows
 
     explorer = canviz.open(run)
     last = explorer.models[-1]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
 
-from canviz.api.explorer import Explorer
 from canviz.errors import InputError
+from canviz.views.explorer import Explorer
 
 _warmed: WeakSet[Explorer] = WeakSet()
 _busy = threading.Lock()

@@ -5,12 +5,12 @@ from dataclasses import replace
 import streamlit as st
 
 from canviz.analysis.edits import Edits
-from canviz.api.case import Case
-from canviz.api.case_views import HideLink
-from canviz.api.explorer import Explorer
 from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.ui import url
+from canviz.views.case import Case
+from canviz.views.case_views import HideLink
+from canviz.views.explorer import Explorer
 
 MOST_ADDED = 50
 EDIT_KEYS = ("hide", "add", "candidate", "set")

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import streamlit as st
 
 from canviz.anatomy import Need
-from canviz.api.case import Case
-from canviz.api.explorer import Explorer
 from canviz.data.cases import SECOND_LABEL
 from canviz.report.html import part
 from canviz.report.wording import fixed, model_label, quoted, signed
 from canviz.ui import url, viewer, widgets
+from canviz.views.case import Case
+from canviz.views.explorer import Explorer
 
 
 def fields_and_heads(case: Case, models: list[str]) -> None:

@@ -5,14 +5,14 @@ import re
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from canviz.api.experiment import LIFTS, ab_groups, ab_result, ab_size
-from canviz.api.explorer import Explorer
+from canviz.abtest import LIFTS, ab_groups, ab_result, ab_size
 from canviz.errors import InputError
 from canviz.ingest.experiment_columns import ROLES
 from canviz.tables.export import safe_csv
 from canviz.ui import access, widgets
 from canviz.ui.result_view import show_result
 from canviz.ui.uploads import saved
+from canviz.views.explorer import Explorer
 
 
 def experiment(explorer: Explorer, opening: DeltaGenerator) -> None:

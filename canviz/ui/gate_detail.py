@@ -7,13 +7,13 @@ from canviz.analysis.bootstrap import Difference
 from canviz.analysis.gate_health import STUCK, GateHealth
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.anatomy import UNLABELLED
-from canviz.api.gates import Gates
 from canviz.arrays import Array, ratio
 from canviz.report import verdicts
 from canviz.report.html import part
 from canviz.report.wording import count, fixed, quoted, shortened, with_interval
 from canviz.ui import url, widgets
 from canviz.ui.case_links import case_list
+from canviz.views.gates import Gates
 
 FREEZING = (
     "Freezing shows what this trained model relies on. Nothing is retrained, so it does not show "

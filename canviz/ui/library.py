@@ -6,7 +6,7 @@ from collections import OrderedDict
 from pathlib import Path
 
 import canviz
-from canviz.api.explorer import Explorer
+from canviz.views.explorer import Explorer
 
 RUN_VARIABLE = "CANVIZ_RUN"
 MOST_OPEN = 8

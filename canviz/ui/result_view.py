@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from canviz.api.result import Result
+from canviz.report.result import Result
 from canviz.ui import widgets
 
 

@@ -15,11 +15,11 @@ import uvicorn
 from streamlit.web import bootstrap
 
 import canviz
-from canviz.api.explorer import Explorer
 from canviz.errors import InputError
 from canviz.interrupts import exiting_cleanly
 from canviz.locations import APP_FOLDER
 from canviz.ui import access, library, uploads
+from canviz.views.explorer import Explorer
 
 FIRST_PORT = 8501
 

@@ -3,10 +3,10 @@
 import streamlit as st
 
 from canviz.anatomy import Need
-from canviz.api.explorer import Explorer
 from canviz.errors import InputError
 from canviz.report.wording import model_label
 from canviz.ui import library, url, widgets
+from canviz.views.explorer import Explorer
 
 
 def explorer() -> Explorer:

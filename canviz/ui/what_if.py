@@ -12,14 +12,14 @@ from markupsafe import Markup
 from canviz.analysis.counterfactual import MOST_ITEMS
 from canviz.analysis.edits import Edits
 from canviz.analysis.ranking import POOL
-from canviz.api.case import Case
-from canviz.api.case_story import list_edits
-from canviz.api.explorer import Explorer
 from canviz.report import story
 from canviz.report.html import part
 from canviz.report.wording import count, model_label, quoted, score_text, shortened
 from canviz.ui import url, widgets
 from canviz.ui.case_address import edit_link, hide_link
+from canviz.views.case import Case
+from canviz.views.case_story import list_edits
+from canviz.views.explorer import Explorer
 
 LISTED_VALUES = 2_000
 ROWS_MOVED = 8

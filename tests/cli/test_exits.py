@@ -29,7 +29,7 @@ def test_only_a_fault_exits_with_1(monkeypatch, capsys, failure, status, words):
     def fail(*_, **__):
         raise failure
 
-    monkeypatch.setattr("canviz.api.opening.open_run", fail)
+    monkeypatch.setattr("canviz.views.opening.open_run", fail)
     with pytest.raises(SystemExit) as ended:
         main(["check"])
     said = capsys.readouterr().err

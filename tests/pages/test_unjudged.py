@@ -11,9 +11,9 @@ import pytest
 import canviz
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.gate_health import GateHealth
-from canviz.api.checkup import scope
-from canviz.api.explorer import Explorer
 from canviz.report import verdicts
+from canviz.views.checkup import scope
+from canviz.views.explorer import Explorer
 from tests.support.pages import words
 from tests.support.planted import random_cases, random_model
 from tests.support.scored import scored_rows

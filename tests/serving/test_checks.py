@@ -10,15 +10,15 @@ import torch
 
 import canviz
 from canviz import InputError
-from canviz.api.launch import CHECKS, histories
 from canviz.cli import main
+from canviz.launch import CHECKS, histories
 from tests.support.pages import words
 
 
 @pytest.fixture
 def without_onnx(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
-    monkeypatch.setattr("canviz.api.launch.speed.RUNS", 3)
+    monkeypatch.setattr("canviz.launch.speed.RUNS", 3)
 
 
 def test_a_missing_extra_or_a_crash_loses_only_its_own_checks(

@@ -72,7 +72,7 @@ def test_onnxruntime_times_the_file_that_is_downloaded(shop, monkeypatch, alone)
     monkeypatch.setattr(
         onnxruntime, "InferenceSession", lambda *given: opened.append(given[0]) or session(*given)
     )
-    monkeypatch.setattr("canviz.api.launch.speed.RUNS", 3)
+    monkeypatch.setattr("canviz.launch.speed.RUNS", 3)
     result = launch.check("onnx-latency")
     assert opened == [content]
     timed = result.table().set_index("candidates")["median_ms"]

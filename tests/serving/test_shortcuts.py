@@ -177,7 +177,7 @@ def test_the_static_form_is_tested_on_other_users_than_it_was_fitted_on(family, 
         "canviz.serving.static_form.distil", lambda *given: seen.append(given[2]) or distil(*given)
     )
     monkeypatch.setattr(
-        "canviz.api.launch.numerics.score_cases",
+        "canviz.launch.numerics.score_cases",
         lambda *given: seen.append(given[2]) or score_cases(*given),
     )
     assert family.launch("can-fields").check("static").figure().data

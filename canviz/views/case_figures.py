@@ -1,0 +1,78 @@
+"""What has been measured on a case, arranged for its charts."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from canviz.arrays import Array
+from canviz.charts import case as charts
+from canviz.errors import InputError
+from canviz.metrics import corrected
+from canviz.report.wording import count, model_label, shortened
+
+if TYPE_CHECKING:
+    from canviz.views.case import Case
+
+WATERFALL_STEPS = 9
+ORDER_ROWS = 12
+
+
+def waterfall(case: "Case", model: str, by: str, plain: bool) -> go.Figure:
+    if by not in ("item", "category"):
+        raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
+    space, shapley, items = case.space, case.shapley(model), case.batch.behaviours.item
+    column = space.data.items["name" if by == "item" else "category"]
+    names = column.iloc[items].fillna("no category").to_numpy()
+    group = pd.factorize(items if by == "item" else names)[0]
+    totals = np.bincount(group, shapley.values)
+    most = WATERFALL_STEPS + (len(totals) == WATERFALL_STEPS + 1)  # never "1 other item"
+    shown, steps = np.argsort(-np.abs(totals))[:most], []
+    for number in shown[np.argsort(-totals[shown])]:
+        members = group == number
+        times = f" \u00d7{members.sum()}" if members.sum() > 1 else ""
+        if added := case.added[members].sum():
+            times += f" ({added} added)" if times else " (added)"
+        steps.append(charts.Step(shortened(names[members][0], 36) + times, *shapley.total(members)))
+    if len(totals) > len(shown):
+        label = count(len(totals) - len(shown), f"other {by}").replace("ys", "ies")
+        steps.append(charts.Step(label, *shapley.total(~np.isin(group, shown))))
+    start = np.array(shapley.empty_logit)
+    if plain:
+        start = corrected(start, space.about.source.negatives_kept)
+    score = space.wording.score if plain else None
+    return charts.waterfall(float(start), steps, space.colours[model], score)
+
+
+def fields(case: "Case", model: str) -> go.Figure:
+    found = case.attributions(model)
+    values = found.fields | {"(the history)": float(found.dimensions.sum())}
+    ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
+    return charts.signed_bars(ordered, f"{model_label(model)}: share of the logit")
+
+
+def gates(case: "Case", model: str, gate: Array) -> go.Figure:
+    anatomy = case.space.anatomy(model)
+    places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
+    dimensions = [f"head {head + 1}, {field}" for head, field in places]
+    names = case.space.item_names[case.batch.behaviours.item]
+    labels = [
+        shortened(names[row], 28) + (" (added)" if case.added[row] else "")
+        for row in case.newest_first
+    ]
+    return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
+
+
+def co_action(case: "Case", model: str) -> go.Figure:
+    table, batch = case.co_action(model), case.batch
+    # Repeats of an item in one sequence all give the same terms.
+    kin = table.groupby([batch.sequence[table.index], batch.behaviours.item[table.index]])
+    table = table.assign(times=kin["name"].transform("size"))[kin.cumcount() == 0]
+    top = table.loc[table.filter(like="effect_").abs().sum(axis=1).nlargest(ORDER_ROWS).index]
+    effects, sizes = (top.filter(like=what).to_numpy() for what in ("effect_", "size_"))
+    labels = [
+        shortened(name, 32) + (f" (each of {times})" if times > 1 else "")
+        for name, times in zip(top["name"], top["times"], strict=True)
+    ]
+    return charts.order_bars(effects, sizes, labels)

@@ -1,0 +1,140 @@
+"""Everything that the doctor finds in a run."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from canviz.analysis import doctor
+from canviz.analysis.attention import MIN_SEQUENCES, AttentionStudy
+from canviz.analysis.doctor import Finding
+from canviz.analysis.gate_health import MIN_BEHAVIOURS, GateHealth
+from canviz.analysis.padding import PaddingStudy
+from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from canviz.analysis.vitals import Vitals, behaviours_shown
+from canviz.arrays import Array
+from canviz.progress import Progress, silent
+from canviz.report import verdicts
+from canviz.report.wording import listed, model_label, quoted
+from canviz.views.gates import Gates
+from canviz.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a model's findings cover. An absence of findings vouches for nothing else."""
+
+    sought: list[str] = field(default_factory=list)  # the faults looked for, each in a few words
+    gaps: list[str] = field(default_factory=list)  # a sentence on each part that was not judged
+
+
+def findings(
+    space: Workspace,
+    model: str,
+    thresholds: Thresholds = DEFAULT_THRESHOLDS,
+    progress: Progress = silent,
+) -> list[Finding]:
+    """Faults first."""
+    member, schema = space.run.members[model], space.data.schema
+    anatomy, recipe = member.anatomy, member.recipe
+    if broken := member.nan_tensors():
+        return [doctor.nan_finding(broken, recipe)]
+    found: list[Finding] = []
+    if anatomy.has_gates:
+        health = Gates(space, model, None, thresholds, progress).health
+        found += doctor.gate_findings(health, anatomy, recipe, thresholds)
+    if anatomy.has_attention:
+        study = space.summary(AttentionStudy, model, None, progress)
+        found += doctor.attention_findings(study, schema, recipe, thresholds)
+    if anatomy.has_attention and not anatomy.own:
+        found += doctor.padding_findings(
+            space.summary(PaddingStudy, model, None, progress), anatomy
+        )
+    if anatomy.own:
+        vitals = space.summary(Vitals, model, None, progress)
+        shown = _behaviours_shown(space)
+        found += doctor.dead_unit_findings(vitals, shown, anatomy, schema, recipe, thresholds)
+    if not space.doubts:
+        found += doctor.chance_findings(member.metrics.auc)
+    return sorted(found, key=lambda finding: not finding.fault)
+
+
+def scope(space: Workspace, model: str, progress: Progress = silent) -> Scope:
+    """Which of a model's parts its `findings` could judge on this run's cases, and which not."""
+    anatomy, label, covered = space.anatomy(model), model_label(model), Scope()
+    if space.run.members[model].nan_tensors():
+        return Scope(["NaN weights"], [f"With such weights, nothing else in {label} was judged."])
+    if anatomy.has_gates:
+        health = space.summary(GateHealth, model, None, progress)
+        if health.judged.any():
+            covered.sought.append("stuck or unmoved gates" if anatomy.own else "stuck gates")
+        if reason := verdicts.unjudged_gates(health, anatomy):
+            which = "Some of " if health.judged.any() else ""
+            covered.gaps.append(f"{which}{label}'s gates were not judged: {reason}.")
+    if anatomy.has_attention:
+        long = space.summary(AttentionStudy, model, None, progress).sequences
+        if long.max() >= MIN_SEQUENCES:
+            covered.sought.append("collapsed attention")
+        if not anatomy.own and _behaviours_shown(space).any():
+            covered.sought.append("attention on padding")
+        covered.gaps.extend(
+            f"{label}'s attention over {quoted(unit)} was not judged: "
+            f"{verdicts.few_sequences(int(own))}."
+            for unit, own in zip(space.units, long, strict=True)
+            if own < MIN_SEQUENCES
+        )
+    if anatomy.own:
+        unlit = _unlit_layers(space, space.summary(Vitals, model, None, progress))
+        covered.sought.extend(["NaN weights"] if unlit else ["dead layers", "NaN weights"])
+        if unlit:
+            covered.gaps.append(
+                f"Too few cases reach {listed(unlit)} in {label} to look for dead units there."
+            )
+    else:
+        covered.gaps.extend(filter(None, [space.lacks(model, n) for n in ("gates", "attention")]))
+    return covered
+
+
+def remedy_lines(model: str, found: list[Finding]) -> str:
+    """TOML to paste into a recipe, for the first finding: one change at a time can be judged."""
+    return (
+        "\n".join([f"[models.{model}]", *found[0].remedy_lines])
+        if found and found[0].remedy
+        else ""
+    )
+
+
+def check(
+    space: Workspace, models: list[str], thresholds: Thresholds, progress: Progress = silent
+) -> dict[str, Any]:
+    """What `canviz check --json` prints."""
+    report = {}
+    for model in models:
+        found = findings(space, model, thresholds, progress)
+        readable = space.anatomy(model).has_gates and not space.run.members[model].nan_tensors()
+        gates = Gates(space, model, None, thresholds, progress)
+        table = gates.table() if readable else None
+        report[model] = {
+            "fault": any(finding.fault for finding in found),
+            "verdict": gates.verdict() if readable else None,
+            "not_checked": " ".join(scope(space, model, progress).gaps) or None,
+            "gates": []
+            if table is None
+            else table.astype(object).where(table.notna(), None).to_dict("records"),
+            "findings": [
+                asdict(f) | {"advice": f.advice, "recipe": remedy_lines(model, [f])} for f in found
+            ],
+            "recipe": remedy_lines(model, found),
+        }
+    return {"warnings": space.warnings, "thresholds": thresholds.model_dump(), "models": report}
+
+
+def _behaviours_shown(space: Workspace) -> Array:
+    return space.results.get("behaviours shown", lambda: behaviours_shown(space.data))
+
+
+def _unlit_layers(space: Workspace, vitals: Vitals) -> list[str]:
+    """The layers that saw too little for a silent unit to be called dead."""
+    layers = ["the tower"] if vitals.cases < MIN_BEHAVIOURS else []
+    if vitals.unit_active.size:
+        shown = zip(space.units, _behaviours_shown(space), strict=True)
+        layers += [f"the {quoted(unit)} unit" for unit, seen in shown if seen < MIN_BEHAVIOURS]
+    return layers

@@ -1,0 +1,49 @@
+"""Score a file of prepared rows with a run's models."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from canviz.errors import InputError, first_problem
+from canviz.ingest.new_rows import read_new_rows
+from canviz.ingest.options import Columns, ReadOptions
+from canviz.model import score_cases
+from canviz.progress import Progress, silent
+from canviz.tables.reader import read_table
+from canviz.workspace import Workspace
+
+
+def score_rows(
+    space: Workspace,
+    path: Path,
+    told: Columns,
+    read: dict[str, str | None],
+    progress: Progress = silent,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows with `<model>_logit` and `<model>_score` added, and notes on the reading."""
+    source = space.about.source
+    for model in space.models:
+        space.require(model, "layers")
+    try:
+        options = ReadOptions.model_validate(
+            source.read.model_dump(include={"date_order", "history_order"})
+            | {key: value for key, value in read.items() if value}
+            | {"columns": told}
+        )
+    except ValidationError as error:
+        raise InputError(f"Options: {first_problem(error)}") from error
+    table = read_table(path, options.encoding)
+    scored = table.rows.copy()
+    data, usable, notes = read_new_rows(
+        table, space.data, space.run.users(), source.read.columns, source.field_columns, options
+    )
+    for model in space.models:
+        logit = np.full(len(scored), np.nan)
+        logit[usable] = score_cases(space.run.model(model), data, progress=progress)
+        for column, values in ((f"{model}_logit", logit), (f"{model}_score", space.score(logit))):
+            if column in scored:
+                raise InputError(f"{path.name} already has a column {column!r}.")
+            scored[column] = values.astype(np.float32)
+    return scored.rename_axis("line"), table.account.describe() + notes

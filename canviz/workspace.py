@@ -1,0 +1,215 @@
+"""A run together with what has been measured on it so far."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from canviz.analysis.overall import Coverage
+from canviz.analysis.ranking import Catalogue
+from canviz.analysis.rules import RuleLead, Rules, rule_scores
+from canviz.analysis.selection import PRESETS, default_pair, preset_cases
+from canviz.analysis.slices import Slices, slice_table
+from canviz.analysis.summary import Arrays, Summary
+from canviz.anatomy import Anatomy, Need
+from canviz.arrays import Array, sigmoid
+from canviz.cache import Memo
+from canviz.charts.style import model_colours
+from canviz.errors import InputError
+from canviz.metrics import corrected
+from canviz.progress import Progress, silent
+from canviz.report import standing
+from canviz.report.wording import Wording, model_label, shortened
+from canviz.runs.run import Run
+
+A = TypeVar("A", bound=Arrays)
+S = TypeVar("S", bound=Summary)
+
+
+class Workspace:
+    def __init__(self, run: Run) -> None:
+        self.run, self.data, self.about = run, run.data, run.about
+        self.models = list(run.members)
+        self.colours = model_colours({name: self.anatomy(name).kind for name in self.models})
+        self.label_colours = {model_label(name): colour for name, colour in self.colours.items()}
+        self.units = [sequence.name for sequence in run.data.schema.sequences]
+        known = [m.known_items for m in run.members.values() if m.known_items is not None]
+        self.catalogue = Catalogue(run.data, run.about.source.users_repeat, np.all(known, axis=0))
+        source = run.about.source
+        self.wording = Wording(
+            run.about.user_word, run.about.action_word, source.negatives, source.clock
+        )
+        self.results = Memo(128)
+        self.large_results = Memo(2)
+        self.case_results = Memo(256)
+
+    def anatomy(self, model: str) -> Anatomy:
+        return self.run.members[model].anatomy
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before any of this run's metrics."""
+        return [doubt.warning for doubt in self.doubts] + self.about.source.warnings
+
+    @cached_property
+    def doubts(self) -> list[standing.Doubt]:
+        """Why this run's AUCs cannot judge a model. While there is any, no winner is named."""
+        cases, users = self.data.cases, int(self.users.users)
+        empty = float((cases.history_length[cases.measured] == 0).mean())
+        return [
+            *standing.size_doubts(cases.label[cases.measured], users, self.wording.user),
+            *standing.input_doubts(empty, self.about.source.unknown_items),
+        ]
+
+    @property
+    def users(self) -> Coverage:
+        """How many users the metrics rest on."""
+        return self.kept(Coverage, lambda: Coverage.measure(self.data.cases))
+
+    @property
+    def rules(self) -> list[standing.Rule]:
+        """How well each simple rule does on the measured cases."""
+        return standing.Rule.each(self._rules)
+
+    @property
+    def best_rule(self) -> standing.Rule:
+        """The rule with the highest AUC."""
+        return self.rules[self._rules.best]
+
+    def aucs(self, models: Sequence[str]) -> dict[str, float]:
+        """The test AUC of each of these models."""
+        return {model: self.run.members[model].metrics.auc for model in models}
+
+    def shortfall(self, models: Sequence[str]) -> str | None:
+        """A sentence that says so, if none of these models clearly beats the best simple rule."""
+        if self.doubts:
+            return None
+        areas, rule = self.aucs(models), self.best_rule
+        for model in sorted(areas, key=areas.__getitem__, reverse=True):
+            if areas[model] > rule.auc + 1e-9 and not self._rule_lead(model).in_doubt:
+                return None
+        return standing.shortfall(areas, rule)
+
+    def lacks(self, model: str, *needs: Need) -> str | None:
+        """A sentence on why a view with these needs does not apply, if it does not."""
+        reason = self.anatomy(self.run.model_name(model)).lacks(*needs)
+        return reason and f"{model_label(model)} {reason}."
+
+    def require(self, model: str, *needs: Need) -> None:
+        if reason := self.lacks(model, *needs):
+            raise InputError(reason)
+
+    def case_number(self, number: int) -> int:
+        cases = len(self.data.cases)
+        if not 0 <= number < cases:
+            raise InputError(f"There is no case {number}: they run from 0 to {cases - 1:,}.")
+        return number
+
+    def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
+        """Two models to set side by side: by default the user's own, or else CAN, and DIN."""
+        anatomies = {name: self.anatomy(name) for name in self.models}
+        pair = default_pair(anatomies, first and self.run.model_name(first))
+        return [pair[0], second] if second and self.run.model_name(second) != pair[0] else pair
+
+    def unit(self, name: str | None) -> str:
+        """The given behaviour type, checked, or else the first."""
+        return _one_of(self.units, name, "behaviour type")
+
+    def gate_unit(self, model: str, name: str | None) -> str:
+        """The same, among the behaviour types or fields that have gates."""
+        self.require(model, "gates")
+        anatomy = self.anatomy(model)
+        return _one_of(anatomy.unit_names, name, "behaviour type" if anatomy.has_heads else "field")
+
+    def head_labels(self, model: str) -> list[str]:
+        anatomy = self.anatomy(model)
+        heads, units = range(1, anatomy.heads + 1), [shortened(u, 24) for u in anatomy.unit_names]
+        if not anatomy.has_heads:
+            return units
+        if len(units) == 1:
+            return [f"Head {head}" for head in heads]
+        return [f"{unit}, head {head}" for unit in units for head in heads]
+
+    def score(self, logit: Array) -> Array:
+        """From 0 to 1: a probability for real impressions, else a score."""
+        return sigmoid(corrected(logit, self.about.source.negatives_kept))
+
+    def times(self, seconds: Array) -> pd.Index:
+        """Dates if the run has them, else its plain numbers."""
+        if self.wording.clock:
+            return pd.to_datetime(np.round(seconds * 1_000), unit="ms", errors="coerce")
+        return pd.Index(seconds)
+
+    @cached_property
+    def item_names(self) -> Array:
+        return np.asarray(self.data.items["name"])
+
+    def summary(
+        self, kind: type[S], model: str, where: str | None = None, progress: Progress = silent
+    ) -> S:
+        """`where` names one of `slices`."""
+        self.require(model, *kind.needs)
+
+        def measure() -> S:
+            return kind.measure(self.run.model(model), self.data, self.rows(where), progress)
+
+        return (
+            self.results.get((kind, model, where), measure)
+            if where
+            else self.kept(kind, measure, model)
+        )
+
+    def kept(self, kind: type[A], measure: Callable[[], A], *models: str) -> A:
+        """Stored if the run has it for these models, else measured."""
+
+        def find() -> A:
+            stored = self.run.summary(kind.key(), kind.names(), *models)
+            return kind(**stored) if stored else measure()
+
+        return self.results.get((kind.key(), models), find)
+
+    @cached_property
+    def slices(self) -> Slices:
+        stored = self.run.slices()
+        return Slices(slice_table(self.data) if stored is None else stored)
+
+    def case_numbers(
+        self, preset: str, first: str | None = None, second: str | None = None
+    ) -> Array:
+        if preset not in PRESETS:
+            raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        models, logits = self.pair(first, second), self.run.logits
+        return self.results.get(
+            (preset, *models),
+            lambda: preset_cases(preset, self.data.cases, logits[models[0]], logits[models[-1]]),
+        )
+
+    def rows(self, where: str | None) -> Array:
+        if where and where not in self.slices:
+            raise InputError(
+                f"There is no slice {where!r}. The first is {next(iter(self.slices))!r}."
+            )
+        return self.slices[where] if where else self.data.cases.measured
+
+    @cached_property
+    def _rule_scores(self) -> Array:
+        return rule_scores(self.data, trained=self.about.source.training_cases is not None)
+
+    @property
+    def _rules(self) -> Rules:
+        return self.kept(Rules, lambda: Rules.measure(self.data.cases, self._rule_scores))
+
+    def _rule_lead(self, model: str) -> RuleLead:
+        def measure() -> RuleLead:
+            logit = self.run.logits[model]
+            return RuleLead.measure(self.data.cases, self._rule_scores, self._rules, logit)
+
+        return self.kept(RuleLead, measure, model)
+
+
+def _one_of(names: list[str], name: str | None, noun: str) -> str:
+    if name is not None and name not in names:
+        raise InputError(f"There is no {noun} {name!r}. Choose from: {names}.")
+    return name or names[0]
