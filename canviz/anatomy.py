@@ -39,7 +39,7 @@ class Anatomy:
     own: bool = True  # trained by canviz, so its embeddings and layers are within reach
     rescores: bool = True  # False for a recording
     quick: bool = True  # any subset of a history can be scored from one pass
-    hiding: str = ""  # how a behaviour is hidden, where the others may not keep their places
+    hiding: str = ""  # how a behaviour is hidden, where that may change more than itself
     inexact_ranks: str = ""  # why rivals cannot be scored exactly, in words that follow its name
     likely_gates: str = ""  # what a user who named none might name
     likely_attention: str = ""

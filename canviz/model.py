@@ -23,6 +23,7 @@ class Intervention:
     frozen: tuple[float, ...] = ()  # a level to hold each gate at; NaN leaves one alone
     even_attention: bool = False  # spreads each sequence's attention evenly
     mask_padding: bool = False  # takes away the attention that padding gets
+    close_up: bool = False  # what the batch lacks was never sent, so the rest may change places
 
 
 UNCHANGED = Intervention()
@@ -100,9 +101,13 @@ class Model(ABC):
         subset, item = np.divmod(np.arange(len(keep) * len(candidates)), len(candidates))
         logits = []
         for rows in chunks(np.full(len(item), keep.shape[1]), 2 * BEHAVIOURS_PER_PASS):
-            logits.append(self.score(case.variants(keep[subset[rows]], candidates[item[rows]])))
+            logits.append(self.score_variants(case, keep[subset[rows]], candidates[item[rows]]))
             progress("Ranking items", (rows[-1] + 1) / len(item))
         return np.concatenate(logits).reshape(len(keep), len(candidates))
+
+    def score_variants(self, case: Batch, keep: Array, candidates: Array) -> Array:
+        """Logits [variants] of one case, each with a row of `keep` and a candidate."""
+        return self.score(case.variants(keep, candidates))
 
     def freezable(self, batches: Iterable[Batch]) -> Freezable:
         return _FullPasses(self, batches)

@@ -1,6 +1,5 @@
 """What every way of bringing a model has in common, and a run with such models in it."""
 
-import re
 import runpy
 import sys
 import traceback
@@ -9,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from canviz.adapters.names import MAX_LENGTH, is_model_name
 from canviz.errors import InputError
-from canviz.runs.manifest import MODEL_NAME
 from canviz.runs.run import Member, Run
 
 
@@ -28,11 +27,12 @@ def with_adapters(run: Run, adapters: Iterable[Adapter]) -> Run:
     members = dict(run.members)
     for adapter in adapters:
         for name, member in adapter.members(run).items():
-            if not re.fullmatch(MODEL_NAME, name):
+            if not is_model_name(name):
                 raise InputError(
-                    f"The model name {name!r} may hold only a to z, digits and hyphens."
+                    f"The model name {name!r} may hold only letters and digits, with single "
+                    f"hyphens or underscores between them, and be up to {MAX_LENGTH} long."
                 )
-            if name in members:
+            if name.lower() in map(str.lower, members):
                 raise InputError(f"There are two models called {name!r}. Give one another name.")
             members[name] = member
     return replace(run, members=members)

@@ -1,6 +1,6 @@
 """What is found out about a user's module, and required of it, before anything is drawn."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import torch
 
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.module import AdaptedModule, as_array
+from canviz.adapters.probe import PROBE_ROWS, Probe
 from canviz.adapters.runner import Passed, Runner, Wiring
 from canviz.adapters.taps import Tap, sums_to_one
 from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
@@ -15,7 +16,7 @@ from canviz.arrays import Array, sigmoid
 from canviz.data.batch import Dataset
 from canviz.errors import InputError
 
-PROBE_ROWS = 37  # not a likely length of history, so the two axes cannot be mistaken
+UNTOUCHED_ROWS = 256
 TOLERANCE = 1e-4
 
 
@@ -119,6 +120,43 @@ def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
                 "rows of its batch, so no effect could be measured. In eval mode, the model must "
                 "not use batch statistics or dropout."
             )
+
+
+def masked_with_history(probe: Probe, name: str) -> bool:
+    """Whether the model passes over a column's cells wherever the probe's history has none."""
+    own = probe.whole[name]
+    if own.shape[:2] != probe.real.shape:
+        return False
+    short = probe.hiding(probe.some(), "compact")
+    real = short.masks[probe.sequence].reshape(*probe.real.shape, *[1] * (own.ndim - 2))
+    other = probe.random.permutation(own.reshape(-1, *own.shape[2:])).reshape(own.shape)
+    plain, at_padding, at_behaviours = (
+        probe.output(short.with_arrays({name: cells}))
+        for cells in (own, np.where(real, own, other), np.where(real, other, own))
+    )
+    return probe.alike(plain, at_padding) and not probe.alike(plain, at_behaviours)
+
+
+def require_untouched(
+    model: AdaptedModule, logits: Array, untouched: Callable[[str, Array], Array | None]
+) -> None:
+    """The scores are those of the module on the rows as the user gave them.
+
+    `untouched(name, rows)` gives a column for some rows, or None if canviz has to lay it out.
+    """
+    feeder = model.feeder
+    rows = np.unique(np.linspace(0, len(logits) - 1, UNTOUCHED_ROWS).astype(int))
+    padded = PaddedBatch(feeder, feeder.data.batch(rows))
+    names = [name for name in feeder.names if name in feeder.used or name in feeder.lengths]
+    given = {name: own for name in names if (own := untouched(name, rows)) is not None}
+    gap = np.abs(sigmoid(model.score_padded(padded.with_arrays(given))) - sigmoid(logits[rows]))
+    if gap.max() > _tolerance(model):
+        moved = [repr(name) for name in given if not np.array_equal(given[name], padded[name])]
+        raise InputError(
+            f"Row {rows[gap.argmax()]}'s probability is {gap.max():.2g} away from the model's own "
+            f"on the rows as they are, because canviz lays out {' and '.join(moved) or 'them'} "
+            "differently. Say how the lists are laid out, with history=, pad= and padding=."
+        )
 
 
 def require_predictions(model: AdaptedModule, logits: Array, given: Array) -> None:

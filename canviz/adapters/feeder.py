@@ -1,7 +1,7 @@
 """A batch of cases, edited or not, as the padded arrays that a user's model takes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from typing import Any
 
@@ -10,9 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from canviz.adapters.item_columns import ItemColumn
-from canviz.adapters.sample import Layout, Sample, as_text, is_list, list_lengths, listing
+from canviz.adapters.sample import (
+    Layout,
+    Sample,
+    SampleHistory,
+    as_text,
+    is_list,
+    list_lengths,
+    listing,
+    rectangle,
+)
 from canviz.arrays import Array, expand_spans
-from canviz.data.batch import ADDED, Batch, Dataset
+from canviz.data.batch import ADDED, Batch, Dataset, History
 from canviz.errors import InputError
 from canviz.runs.run import Run
 
@@ -28,6 +37,9 @@ class Column:
     known: Array | None = None  # [items]: where `by_item` is filled
     sequence: int | None = None
     field: str | None = None  # its name in a what-if edit
+    item_entries: Array | None = None  # which entries of a vector `by_item` gives, if not all
+    cells: Array | None = None  # [cases, slots, ...], where the rows came padded
+    filler: Any = None  # what the rows have where the history is padded
 
 
 @dataclass(frozen=True)
@@ -37,6 +49,7 @@ class Slots:
     count: int
     pads_left: bool
     length_columns: tuple[str, ...] = ()
+    cut: bool = False  # the rows' lists were longer
 
 
 @dataclass(frozen=True)
@@ -49,10 +62,8 @@ class Encoder:
         numbers, and has no vocabulary, stays text."""
         if is_list(values):
             length = list_lengths(values)
-            flat, (slot, owner) = (
-                self(name, pc.list_flatten(values))[0],
-                expand_spans(0 * length, length),
-            )
+            flat = self.entries(name, pc.list_flatten(values))[0]
+            slot, owner = expand_spans(0 * length, length)
             cells = np.zeros((len(values), max(length.max(), 1), *flat.shape[1:]), flat.dtype)
             cells[owner, slot] = flat
             return cells, np.ones(len(values), bool)
@@ -79,6 +90,12 @@ class Encoder:
             return numbers.to_numpy(zero_copy_only=False), np.asarray(values.is_valid())
         return as_text(values).to_numpy(object), np.asarray(values.is_valid())
 
+    def entries(self, name: str, values: pa.Array, strict: bool = True) -> tuple[Array, Array]:
+        """The same for the entries of lists, where true and false stay so: they are a mask."""
+        if pa.types.is_boolean(values.type) and name not in self.vocabularies:
+            return np.array(values.fill_null(False)), np.asarray(values.is_valid())
+        return self(name, values, strict)
+
 
 class Feeder:
     """Columns are encoded when the model first asks for them: one that it ignores cannot fail."""
@@ -90,33 +107,58 @@ class Feeder:
         slots: list[Slots],
         layout: Layout,
         encode: Encoder,
-        compact: bool,
     ) -> None:
         self.data, self.slots, self.layout, self._encode = data, slots, layout, encode
         self._columns = {name: cache(make) for name, make in columns.items()}
-        self._compact, self.used = compact, set[str]()
-        self._lengths = {name: n for n, own in enumerate(slots) for name in own.length_columns}
-        self._stops = (data.cases.stop - data.cases.start).cumsum(0)
+        self.used = set[str]()
+        self.lengths = {name: n for n, own in enumerate(slots) for name in own.length_columns}
+        self._counts = data.cases.stop - data.cases.start
+        self._stops = self._counts.cumsum(0)
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._columns, *self._lengths]))
+        return list(dict.fromkeys([*self._columns, *self.lengths]))
+
+    def column(self, name: str) -> Column:
+        return self._columns[name]()
+
+    def read_columns(self, sequence: int | None = None) -> list[str]:
+        """The columns that the model has asked for, but for lengths; or those of one history."""
+        names = [name for name in self._columns if name in self.used]
+        return [name for name in names if sequence in (None, self.column(name).sequence)]
+
+    def follows_item(self, name: str) -> bool:
+        return self.column(name).by_item is not None
 
     def known_items(self) -> Array:
         """The items that can be a candidate: every column that the model reads is known."""
-        used = (self._columns[name]() for name in self.used if name not in self._lengths)
+        used = map(self.column, self.read_columns())
         masks = [c.known for c in used if c.sequence is None and c.known is not None]
         return np.asarray(np.all([np.ones(len(self.data.items), bool), *masks], axis=0))
+
+    def restored(self, batch: Batch) -> tuple[Batch, Array]:
+        """The batch with its hidden behaviours back, and which of those behaviours it had."""
+        histories, kept = [], []
+        stored = self.data.batch(batch.rows).histories
+        for own, whole in zip(batch.histories, stored, strict=True):
+            added, present = own.back == ADDED, np.zeros(len(whole), bool)
+            ends = np.bincount(whole.owner, minlength=len(batch)).cumsum()
+            present[(ends[own.owner] - 1 - own.back)[~added]] = True
+            joined = (
+                np.append(getattr(whole, part.name), getattr(own, part.name)[added])
+                for part in fields(History)
+            )
+            history = History(*joined)
+            order = np.argsort(history.owner, kind="stable")
+            histories.append(history.keep(order))
+            kept.append(np.append(present, added[added])[order])
+        return replace(batch, histories=tuple(histories)), np.concatenate(kept)
 
     def places(self, batch: Batch, sequence: int) -> Array:
         """Each behaviour's slot. Negative for one that is pushed out by those added after it."""
         history, slots = batch.histories[sequence], self.slots[sequence]
         length = np.bincount(history.owner, minlength=len(batch))
         back = (length.cumsum() - 1)[history.owner] - np.arange(len(history))
-        if not self._compact:
-            added = np.bincount(history.owner[history.back == ADDED], minlength=len(batch))
-            back = np.where(history.back == ADDED, back, history.back + added[history.owner])
-            length = (self.data.cases.stop - self.data.cases.start)[batch.rows, sequence] + added
         length = length.clip(max=slots.count)[history.owner]
         place = back if self.layout.newest_first else length - 1 - back
         return np.where(back < slots.count, place + (slots.count - length) * slots.pads_left, -1)
@@ -127,11 +169,10 @@ class Feeder:
         cells[batch.histories[sequence].owner[fits], places[fits]] = values[fits]
         return cells
 
-    def array(self, name: str, batch: Batch, places: list[Array]) -> Array:
-        if name in self._lengths:
-            number = self._lengths[name]
-            owner = batch.histories[number].owner[places[number] >= 0]
-            return np.bincount(owner, minlength=len(batch))
+    def array(self, name: str, batch: Batch, places: list[Array], lengths: list[Array]) -> Array:
+        """One input, given each history's `places` and `lengths`."""
+        if name in self.lengths:
+            return self._length(name, batch.rows, lengths[self.lengths[name]])
         if name not in self._columns:
             raise InputError(f"The model asks for {name!r}. {listing(self._columns)}")
         self.used.add(name)
@@ -149,7 +190,25 @@ class Feeder:
         values = self._values(name, column, entry.clip(0), history.item, history.back == ADDED)
         pad = self.layout.pad if column.by_item is not None and values.dtype.kind != "f" else 0
         pad = pad if values.dtype == object or isinstance(pad, int) else 0
-        return self.padded(batch, column.sequence, places[column.sequence], values, pad)
+        pad = pad if column.filler is None else column.filler
+        cells = self.padded(batch, column.sequence, places[column.sequence], values, pad)
+        if column.cells is not None:  # what was padding, and still is, stays as the rows had it
+            slots = self.slots[column.sequence]
+            slot = np.arange(slots.count)[:: -1 if slots.pads_left else 1]
+            unused = slot >= self._counts[batch.rows, column.sequence, None]
+            fits = places[column.sequence] >= 0
+            unused[history.owner[fits], places[column.sequence][fits]] = False
+            cells[unused] = column.cells[batch.rows][unused]
+        return cells
+
+    def _length(self, name: str, rows: Array, length: Array) -> Array:
+        """A stated length may count more behaviours than the lists hold."""
+        number = self.lengths[name]
+        stated = self.column(name).own if name in self._columns else None
+        if stated is None or self.slots[number].cut:
+            return length
+        unchanged = length == self._counts[rows, number]
+        return np.where(unchanged, stated[rows], length).astype(stated.dtype)
 
     def _values(self, name: str, column: Column, entry: Array, item: Array, new: Array) -> Array:
         if column.by_item is None or column.known is None:
@@ -163,7 +222,8 @@ class Feeder:
                 "vocabulary has it. If it has an id for unknown values, pass unknown=."
             )
         values = column.by_item[item] if column.own is None else column.own[entry]
-        values[new] = column.by_item[item[new]]
+        of_item = True if column.item_entries is None else column.item_entries
+        values[new] = np.where(of_item, column.by_item[item[new]], values[new])
         return np.asarray(values)
 
 
@@ -173,12 +233,33 @@ def sample_columns(
     """Every column of the rows, under its own name."""
     group_of = {n: g for g in of_items for n in (g.of_candidate, *g.of_behaviours) if n}
 
+    def vocabulary(name: str) -> str:
+        group = group_of.get(name)
+        return (group.of_candidate if group and name not in encode.vocabularies else None) or name
+
     @cache
     def own(name: str) -> Array:
-        number, group = sample.beside(name), group_of.get(name)
-        values = sample.columns[name] if number is None else sample.behaviours(name, number)
-        shared = group.of_candidate if group and name not in encode.vocabularies else None
-        return encode(shared or name, values)[0]
+        if (number := sample.beside(name)) is None:
+            return encode(vocabulary(name), sample.columns[name])[0]
+        return encode.entries(vocabulary(name), sample.behaviours(name, number))[0]
+
+    def with_padding(name: str, column: Column, history: SampleHistory) -> Column:
+        """The column's own padding, where the rows have any that the model can take."""
+        if (real := history.real) is None or real.all():
+            return column
+        padding = pc.list_flatten(sample.columns[name]).filter(~real.ravel())
+        values, known = replace(encode, unknown=None).entries(vocabulary(name), padding, False)
+        if not known.all() or (values.dtype == object) != (own(name).dtype == object):
+            return column
+        if values.shape[1:] != own(name).shape[1:]:
+            return column
+        values = values.astype(own(name).dtype)
+        column = replace(column, filler=values[0])
+        if real.shape[1] != history.slots or (values == values[0]).all():
+            return column
+        cells = np.zeros((*real.shape, *values.shape[1:]), values.dtype)
+        cells[~real] = values
+        return replace(column, cells=cells)
 
     @cache
     def by_item(group: ItemColumn) -> tuple[Array, Array]:
@@ -194,11 +275,38 @@ def sample_columns(
 
     def column(name: str) -> Column:
         plain = Column(own(name), sequence=sample.beside(name))
+        if plain.sequence is not None:
+            plain = with_padding(name, plain, sample.histories[plain.sequence])
         if name not in group_of:
             return replace(plain, field="user" if name == sample.roles.get("user") else name)
-        return Column(plain.own, *by_item(group_of[name]), plain.sequence)
+        table, known = by_item(group_of[name])
+        if not (entries := group_of[name].entries):
+            return replace(plain, by_item=table, known=known)
+        chosen = np.isin(np.arange(table[0].size), entries).reshape(table.shape[1:])
+        return replace(plain, by_item=table, known=known, item_entries=chosen)
 
     return {name: partial(column, name) for name in sample.columns}
+
+
+def untouched_column(
+    sample: Sample, feeder: Feeder, encode: Encoder, name: str, rows: Array
+) -> Array | None:
+    """Some rows of a column as the user gave them, if a model can take them like that."""
+    if name not in sample.columns:
+        return None
+    values, number = sample.columns[name].take(rows), sample.beside(name)
+    if name in feeder.lengths and sample.histories[feeder.lengths[name]].cut:
+        return None
+    if number is None:
+        cells = encode(name, values)[0]
+        return cells if cells.shape[1:] == np.asarray(feeder.column(name).own).shape[1:] else None
+    history, own = sample.histories[number], np.asarray(feeder.column(name).own)
+    given = rectangle(values)
+    if given is None or (history.listed != history.slots).any() or given.dtype == object:
+        return None
+    if encode.vocabularies and (name in encode.vocabularies or feeder.follows_item(name)):
+        return None
+    return np.asarray(np.nan_to_num(given).astype(own.dtype))
 
 
 def run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:

@@ -1,7 +1,9 @@
 """What a user's `feed` function is given."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,23 +13,65 @@ from canviz.adapters.feeder import Feeder
 from canviz.arrays import Array
 from canviz.data.batch import Batch
 
+Way = Literal["compact", "pad", "blank", "inside", "inside always"]
+"""What a model is fed for a hidden behaviour.
+
+compact: nothing, and its neighbours close up.
+pad: padding in its place, and a length that counts the rest.
+blank: padding in its place, and the length as it was.
+inside: the behaviour itself, which is left out where the model pools. If all are hidden, nothing.
+inside always: the same, even if all are hidden.
+"""
+
 
 class PaddedBatch:
-    """A batch's arrays, each made once however many passes read it."""
+    """A batch's arrays, each made once however many passes read it.
 
-    def __init__(self, feeder: Feeder, batch: Batch) -> None:
-        self.feeder, self.batch = feeder, batch
-        self.places = [feeder.places(batch, n) for n in range(len(batch.histories))]
-        self.masks = [
-            feeder.padded(batch, number, places, np.ones(len(places), bool), False)
-            for number, places in enumerate(self.places)
-        ]
+    Of the behaviours of `whole`, those that are not `kept` are hidden, in each history's way.
+    """
+
+    def __init__(
+        self, feeder: Feeder, whole: Batch, kept: Array | None = None, ways: Sequence[Way] = ()
+    ) -> None:
+        self.feeder, self.batch = feeder, whole if kept is None else whole.keep(kept)
+        self.places: list[Array] = []  # of the behaviours of `batch`
+        self.masks: list[Array] = []  # [cases, slots]: the behaviours that are fed
+        self.hidden: list[Array] = []  # [cases, slots]: those of them to leave out inside
+        self.lengths: list[Array] = []
+        self._fed_places: list[Array] = []
         self._arrays: dict[str, Array] = {}
+        fed = []
+        for number, history in enumerate(whole.histories):
+            if kept is None or ways[number] == "compact":
+                source, way = self.batch, "compact"
+                keep = feed = np.ones(len(source.histories[number]), bool)
+            else:
+                source, way = whole, ways[number]
+                keep = feed = kept[whole.sequence == number]
+            history, places = source.histories[number], feeder.places(source, number)
+            any_kept = np.bincount(history.owner[keep], minlength=len(whole)) > 0
+            if way in ("inside", "inside always"):
+                feed = any_kept[history.owner] | (way == "inside always")
+            counted = any_kept[history.owner] if way == "blank" else feed
+            fed.append(history if feed.all() else history.keep(feed))
+            self.places.append(places[keep])
+            self._fed_places.append(places[feed])
+            self.masks.append(feeder.padded(source, number, places, feed, False))
+            self.hidden.append(feeder.padded(source, number, places, feed & ~keep, False))
+            owner = history.owner[counted & (places >= 0)]
+            self.lengths.append(np.bincount(owner, minlength=len(whole)))
+        self._fed = replace(whole, histories=tuple(fed))
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._arrays:
-            self._arrays[name] = self.feeder.array(name, self.batch, self.places)
+            self._arrays[name] = self.feeder.array(name, self._fed, self._fed_places, self.lengths)
         return self._arrays[name]
+
+    def with_arrays(self, arrays: Mapping[str, Array]) -> "PaddedBatch":
+        """A copy in which these columns have other values."""
+        changed = copy.copy(self)
+        changed._arrays = {**self._arrays, **arrays}
+        return changed
 
     def packed(self, sequence: int, cells: Array) -> Array:
         """[cases, slots, ...] to [behaviours, ...], with zeros for any that was not fed."""
@@ -52,7 +96,9 @@ class Inputs(Mapping[str, Any]):
 
     @property
     def length(self) -> Tensor:
-        return self.masks[0].sum(1)
+        """[rows]: the length of the first history."""
+        length: Tensor = self._tensor(self._padded.lengths[0])
+        return length
 
     def __getitem__(self, name: str) -> Any:
         self.given[name] = self._tensor(self._padded[name])

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from canviz.adapters.sample import Sample, as_text, is_list, require_column
+from canviz.adapters.dependence import AGREEMENT, follows
+from canviz.adapters.sample import Sample, as_text, is_list, rectangle, require_column
 from canviz.ingest.headers import header_key
-
-MIN_REPEATS = 20
-AGREEMENT = 0.99
 
 
 @dataclass(frozen=True)
 class ItemColumn:
     of_candidate: str | None
     of_behaviours: tuple[str, ...]  # the lists that hold it for each behaviour
+    entries: tuple[int, ...] = ()  # of a packed vector, where only these describe the item
 
 
 def item_columns(
@@ -27,7 +26,7 @@ def item_columns(
     taken |= {name for history in sample.histories for name in history.length_columns}
     ids = as_text(sample.columns[item])
     past = [as_text(sample.behaviours(name, n)) for n, name in enumerate(histories)]
-    singles, lists = {}, {}
+    codes, singles, lists = pd.factorize(ids)[0], {}, {}
     for name in (name for name in sample.columns if name not in taken):
         values = sample.columns[name]
         if (number := sample.beside(name)) is not None:
@@ -45,15 +44,17 @@ def item_columns(
         if paired or follows_item or name in told:
             found.append(ItemColumn(name, paired))
             free = {other: entry for other, entry in free.items() if other not in paired}
-    return found + [ItemColumn(None, (name,)) for name, (_, follows) in free.items() if follows]
+        elif (vectors := rectangle(sample.columns[name])) is not None:
+            packed = enumerate(vectors.reshape(len(vectors), -1).T)
+            if entries := tuple(n for n, entry in packed if follows(codes, entry)):
+                found.append(ItemColumn(name, (), entries))
+    return found + [ItemColumn(None, (name,)) for name, (_, of_item) in free.items() if of_item]
 
 
 def _by_item(ids: pd.Series, values: pd.Series) -> tuple[pd.Series, bool]:
     """Each item's first value, and whether repeats of items show that it goes with the item."""
     values = values.fillna("")
-    table, repeat = values.groupby(ids).first(), ids.duplicated()
-    agree = table.reindex(ids[repeat]).to_numpy() == values[repeat].to_numpy()
-    return table, len(agree) >= MIN_REPEATS and agree.mean() >= AGREEMENT and table.nunique() > 1
+    return values.groupby(ids).first(), follows(pd.factorize(ids)[0], pd.factorize(values)[0])
 
 
 def _are_paired(single: str, own: pd.Series, listed: str, theirs: pd.Series) -> bool:

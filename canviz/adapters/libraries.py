@@ -32,7 +32,10 @@ def deepctr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
     lengths = {column.length_name for column in model.history_feature_columns}
 
     def feed(copy: Any, batch: Inputs) -> Tensor:
-        columns = {n: batch.length if n in lengths else batch[n] for n in copy.feature_index}
+        columns = {
+            name: batch.length if name in lengths and name not in batch else batch[name]
+            for name in copy.feature_index
+        }
         for name, (start, stop) in copy.feature_index.items():
             values = columns[name].reshape(len(batch.mask), -1)
             if not values.is_floating_point() and values.max() > _EXACT_IN_FLOAT32:

@@ -1,33 +1,59 @@
 """A user's module as a `Model`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from canviz.adapters.feeder import Feeder
-from canviz.adapters.inputs import PaddedBatch
+from canviz.adapters.inputs import PaddedBatch, Way
 from canviz.adapters.runner import Passed, Runner, Wiring
 from canviz.adapters.submodules import private_copy
 from canviz.adapters.taps import Tap
 from canviz.adapters.traces import attention_trace, gate_trace
 from canviz.anatomy import Anatomy
 from canviz.arrays import Array, logit_of
-from canviz.data.batch import Batch
+from canviz.data.batch import ADDED, Batch
 from canviz.model import UNCHANGED, Intervention, Model, Trace
 from canviz.nn.weights import shuffle
 
 
 class AdaptedModule(Model):
-    def __init__(self, runner: Runner, wiring: Wiring, feeder: Feeder, anatomy: Anatomy) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        wiring: Wiring,
+        feeder: Feeder,
+        anatomy: Anatomy,
+        ways: Sequence[Way] = (),
+    ) -> None:
+        """`ways` says how each history's behaviours are hidden. With none, they close up."""
         self.runner, self.wiring, self.feeder, self.anatomy = runner, wiring, feeder, anatomy
+        self.ways = ways if set(ways) - {"compact"} else ()
 
     def score(self, batch: Batch, edit: Intervention = UNCHANGED) -> Array:
-        return self._logits(self.runner.passes(self.wiring, PaddedBatch(self.feeder, batch), edit))
+        return self.score_padded(self._padded(batch, edit), edit)
+
+    def score_padded(self, padded: PaddedBatch, edit: Intervention = UNCHANGED) -> Array:
+        """Logits [cases] of arrays that are already laid out."""
+        return self._logits(self.runner.passes(self.wiring, padded, edit))
+
+    def score_variants(self, case: Batch, keep: Array, candidates: Array) -> Array:
+        if not self.ways:
+            return super().score_variants(case, keep, candidates)
+        # From the one case, so that an added behaviour holds its place too when it is hidden.
+        whole, present = self.feeder.restored(case)
+        kept = np.zeros((len(keep), len(present)), bool)
+        kept[:, present] = keep
+        copies = whole.variants(np.ones_like(kept), candidates)
+        by_sequence = [kept[:, whole.sequence == n].ravel() for n in range(len(self.ways))]
+        return self.score_padded(
+            PaddedBatch(self.feeder, copies, np.concatenate(by_sequence), self.ways)
+        )
 
     def trace(self, batch: Batch, edit: Intervention = UNCHANGED) -> Trace:
-        padded, anatomy = PaddedBatch(self.feeder, batch), self.anatomy
+        padded, anatomy = self._padded(batch, edit), self.anatomy
         passes = list(self.runner.passes(self.wiring, padded, edit, anatomy.has_attention))
         sequences, gates = [], []
         for number, (history, mask) in enumerate(zip(batch.histories, padded.masks, strict=True)):
@@ -43,9 +69,7 @@ class AdaptedModule(Model):
 
     def gate_gradients(self, batch: Batch, label: Array) -> Array:
         taps, found = [tap for tap in self.wiring.taps if tap.is_gate], list[Array]()
-        for passed in self.runner.passes(
-            self.wiring, PaddedBatch(self.feeder, batch), gradients=True
-        ):
+        for passed in self.runner.passes(self.wiring, self._padded(batch), gradients=True):
             gates, done = [passed.watch.gates[tap] for tap in taps], sum(map(len, found))
             with torch.enable_grad():
                 logit = passed.output[: passed.rows].float()
@@ -69,7 +93,16 @@ class AdaptedModule(Model):
         with self.runner.lock:
             module = private_copy(self.runner.module, [named[n] for n in named if n not in chosen])
         shuffle((module.get_parameter(name) for name in chosen), seed)
-        return AdaptedModule(Runner(module), self.wiring, self.feeder, self.anatomy)
+        return AdaptedModule(Runner(module), self.wiring, self.feeder, self.anatomy, self.ways)
+
+    def _padded(self, batch: Batch, edit: Intervention = UNCHANGED) -> PaddedBatch:
+        # A history that is late or cut short reaches a served model closed up.
+        if not self.ways or edit.close_up or np.any(batch.age):
+            return PaddedBatch(self.feeder, batch)
+        stored = self.feeder.data.cases.history_length[batch.rows].sum()
+        if sum(np.count_nonzero(history.back != ADDED) for history in batch.histories) == stored:
+            return PaddedBatch(self.feeder, batch)
+        return PaddedBatch(self.feeder, *self.feeder.restored(batch), self.ways)
 
     def _taps(self, sequence: int, gates: bool) -> list[Tap]:
         return [tap for tap in self.wiring.taps if (tap.sequence, tap.is_gate) == (sequence, gates)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -21,12 +21,25 @@ from canviz.adapters.feeder import (
     history_prefixes,
     run_columns,
     sample_columns,
+    untouched_column,
 )
+from canviz.adapters.hiding import measure_hiding, told_hiding
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.item_columns import ItemColumn, item_columns
 from canviz.adapters.module import AdaptedModule
+from canviz.adapters.probe import Probe
+from canviz.adapters.rivals import inexact_ranks
 from canviz.adapters.runner import Feed, Runner, Wiring
-from canviz.adapters.sample import Layout, Rows, Sample, read_columns, read_sample, require_column
+from canviz.adapters.sample import (
+    Layout,
+    Rows,
+    Sample,
+    is_list,
+    list_lengths,
+    read_columns,
+    read_sample,
+    require_column,
+)
 from canviz.adapters.sample_run import require_same_cases, sample_run
 from canviz.adapters.submodules import Names, find_taps, likely_submodules, private_copy, unwrapped
 from canviz.anatomy import Anatomy
@@ -40,11 +53,7 @@ from canviz.training.recorder import gradient_norms, probe_batch, readings
 _CHOICES = {
     "output": (None, "logit", "probability"),
     "padding": (None, "right", "left"),
-    "hiding": ("compact", "pad"),
-}
-_HIDING = {
-    "compact": "closes up the history around a hidden behaviour",
-    "pad": "puts padding in a hidden behaviour's place",
+    "hiding": (None, "compact", "pad"),
 }
 
 
@@ -80,7 +89,7 @@ class ModuleAdapter(Adapter):
     padding: Literal["right", "left"] | None = None
     length: int | None = None
     newest_first: bool = False
-    hiding: Literal["compact", "pad"] = "compact"
+    hiding: Literal["compact", "pad"] | None = None
     training: str | PathLike[str] | None = None
     description: str | None = None
     attention_names: Sequence[str] = ()
@@ -102,14 +111,19 @@ class ModuleAdapter(Adapter):
         return None if self.rows is None else self._own_run
 
     def members(self, run: Run) -> dict[str, Member]:
-        data, feeder = run.data, self._feeder(run)
-        model = self._wired(
-            Runner(private_copy(self.model).requires_grad_(False)), feeder, self.output
-        )
-        logits = score_cases(model, data)
+        data, runner = run.data, Runner(private_copy(self.model).requires_grad_(False))
+        sample = None if self.rows is None else self._sample
+        model = self._wired(runner, self._feeder(run, sample), self.output)
+        if sample and (measured := _with_masked_columns(sample, model)) is not sample:
+            sample, model = measured, self._wired(runner, self._feeder(run, measured), self.output)
+        feeder, logits = model.feeder, score_cases(model, data)
         checks.require_steady(model, data, logits)
+        if sample:
+            untouched = partial(untouched_column, sample, feeder, self._encoder)
+            checks.require_untouched(model, logits, untouched)
         if self.predictions is not None:
             checks.require_predictions(model, logits, self._predictions)
+        model = self._explainable(model)
         records = self._training_table(model.anatomy)
         member = Member(
             anatomy=model.anatomy,
@@ -135,7 +149,8 @@ class ModuleAdapter(Adapter):
                 "record() reads gates and attention on the adapter's rows: pass rows=."
             )
         feeder = self._own_feeder
-        live = Runner(private_copy(self.model, list(self.model.parameters())))
+        # A whole copy: a pass can change weights, as a lookup with max_norm does.
+        live = Runner(private_copy(self.model))
         model, batch = self._wired(live, feeder, "logit"), probe_batch(feeder.data)
         given = {"loss": loss, "validation_auc": validation_auc, "validation_loss": validation_loss}
         self._records.append(
@@ -158,6 +173,10 @@ class ModuleAdapter(Adapter):
         return Layout(self.pad, self.padding, self.length, self.newest_first)
 
     @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.vocabulary or {}, self.unknown)
+
+    @cached_property
     def _sample(self) -> Sample:
         assert self.rows is not None
         told = {role: getattr(self, role) for role in ("user", "item", "label", "time", "history")}
@@ -178,7 +197,7 @@ class ModuleAdapter(Adapter):
 
     @cached_property
     def _own_feeder(self) -> Feeder:
-        return self._feeder(self._own_run)
+        return self._feeder(self._own_run, self._sample)
 
     @property
     def _predictions(self) -> Any:
@@ -189,9 +208,9 @@ class ModuleAdapter(Adapter):
         given = given.detach().cpu() if hasattr(given, "detach") else given
         return pd.to_numeric(np.ravel(np.asarray(given)), errors="coerce").astype(float)
 
-    def _feeder(self, run: Run) -> Feeder:
-        data, encode = run.data, Encoder(self.vocabulary or {}, self.unknown)
-        if self.rows is None:
+    def _feeder(self, run: Run, sample: Sample | None) -> Feeder:
+        data, encode = run.data, self._encoder
+        if sample is None:
             columns, left = run_columns(run, encode), self.padding == "left"
             slots = [
                 Slots(self.length or sequence.limit, left, (f"{prefix}_length",))
@@ -200,12 +219,33 @@ class ModuleAdapter(Adapter):
                 )
             ]
         else:
-            require_same_cases(self._sample, data)
-            columns = sample_columns(self._sample, self._of_items, data, encode)
-            slots = [Slots(h.slots, h.pads_left, h.length_columns) for h in self._sample.histories]
+            require_same_cases(sample, data)
+            of_items = self._of_items
+            if sample is not self._sample:
+                of_items = item_columns(sample, self.item_columns, self._not_inputs)
+            columns = sample_columns(sample, of_items, data, encode)
+            slots = [Slots(h.slots, h.pads_left, h.length_columns, h.cut) for h in sample.histories]
         for name in encode.vocabularies:
             require_column(columns, name, "vocabulary=")
-        return Feeder(data, columns, slots, self._layout, encode, self.hiding == "compact")
+        return Feeder(data, columns, slots, self._layout, encode)
+
+    def _explainable(self, model: AdaptedModule) -> AdaptedModule:
+        """With a way to hide each history's behaviours, and any reason for inexact ranks."""
+        probes = _probes(model)
+        found = [told_hiding(self.hiding) if self.hiding else measure_hiding(p) for p in probes]
+        notes = list(dict.fromkeys(own.note for own in found if own.note))
+        if model.wiring.zero_nan:
+            notes.append("has its NaN for an empty history taken as zero")
+        inexact = ""
+        if self.rows is not None:
+            inexact = inexact_ranks(max(probes, key=lambda probe: len(probe.rows)))
+        return AdaptedModule(
+            model.runner,
+            replace(model.wiring, pools=tuple(pool for own in found for pool in own.pools)),
+            model.feeder,
+            replace(model.anatomy, hiding=", and ".join(notes), inexact_ranks=inexact),
+            [own.way for own in found],
+        )
 
     def _wired(self, runner: Runner, feeder: Feeder, output: str | None) -> AdaptedModule:
         data = feeder.data
@@ -236,7 +276,7 @@ class ModuleAdapter(Adapter):
             passed = next(runner.passes(wiring, probe, follow=True))
             units, heads = checks.gate_units(passed, names, self.heads, self.gate_fields)
         except InputError as error:
-            offer = f" Likely: {', '.join(filter(None, likely))}." * any(likely)
+            offer = f" Likely: {', '.join(filter(None, likely))}." if any(likely) else ""
             raise InputError(f"{error}{offer}") from error
         anatomy = Anatomy(
             kind="adapted",
@@ -245,8 +285,6 @@ class ModuleAdapter(Adapter):
             heads=heads,
             own=False,
             quick=False,
-            hiding=_HIDING[self.hiding]
-            + ", and has its NaN for an empty one taken as zero" * wiring.zero_nan,
             likely_gates=likely[0],
             likely_attention=likely[1],
         )
@@ -269,6 +307,25 @@ class ModuleAdapter(Adapter):
                     f"training= has readings of {recorded} gates; the model has {present}."
                 )
         return table
+
+
+def _probes(model: AdaptedModule) -> list[Probe]:
+    histories = range(len(model.feeder.slots))
+    return [Probe(model.runner, model.wiring, model.feeder, number) for number in histories]
+
+
+def _with_masked_columns(sample: Sample, model: AdaptedModule) -> Sample:
+    """With the lists that only the model shows to be part of a history, by masking them with it."""
+    found = {}
+    for probe in (probe for probe in _probes(model) if len(probe.rows)):
+        listed = sample.histories[probe.sequence].listed
+        for name in model.feeder.read_columns():
+            values = sample.columns[name]
+            if sample.beside(name) is None and is_list(values):
+                fits = np.array_equal(list_lengths(values), listed)
+                if fits and checks.masked_with_history(probe, name):
+                    found[name] = probe.sequence
+    return replace(sample, per_behaviour={**sample.per_behaviour, **found}) if found else sample
 
 
 def _group(name: str, module: nn.Module, wiring: Wiring) -> str:

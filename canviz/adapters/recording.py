@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from canviz.adapters.adapter import Adapter
 from canviz.adapters.item_columns import item_columns
+from canviz.adapters.names import DEFAULT_NAME, model_names
 from canviz.adapters.sample import Layout, Rows, Sample, is_list, list_lengths, listing, read_sample
 from canviz.adapters.sample_run import require_same_cases, sample_run
 from canviz.adapters.traces import attention_trace, gate_trace
@@ -27,6 +28,7 @@ from canviz.runs.manifest import Metrics
 from canviz.runs.run import Member, Run
 
 _RECORDED = re.compile(r"(?:(.+?)_)?(?:(logit|score)|(attention|gates)(?:_(.+))?)", re.IGNORECASE)
+_Columns = dict[tuple[str, int], str]  # of one model, by what is recorded and of which history
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,11 @@ class Recording(Adapter):
         return read_sample(self._rows, self._roles, self._layout, not_histories=_RECORDED)
 
     @cached_property
-    def _columns(self) -> dict[str, dict[tuple[str, int], str]]:
-        """By model, then by what is recorded and of which history."""
+    def _columns(self) -> dict[str, _Columns]:
+        """By the model's name."""
         histories, found = (
             [h.column for h in self._sample.histories],
-            dict[str, dict[tuple[str, int], str]](),
+            dict[str, _Columns](),
         )
         for column in self._sample.columns:
             if match := _RECORDED.fullmatch(column):
@@ -107,22 +109,36 @@ class Recording(Adapter):
                     raise InputError(
                         f"{column!r} should end in the history's name: _{' or _'.join(histories)}."
                     )
-                name = re.sub(r"[\W_]+", "-", (model or "my-model").lower())
-                sequence = histories.index(history) if history else 0
-                found.setdefault(name, {})[(number or lists).lower(), sequence] = column
+                own = found.setdefault(model or DEFAULT_NAME, {})
+                what = (number or lists).lower(), histories.index(history) if history else 0
+                if what in own:
+                    raise InputError(f"{own[what]!r} and {column!r} record the same. Drop one.")
+                own[what] = column
         if not found:
             raise InputError(
                 "A recording needs a column NAME_score or NAME_logit. "
                 f"{listing(self._sample.columns)} To train on these rows, use `canviz train`."
             )
-        return found
+        return _by_name(found)
+
+
+def _by_name(by_stem: dict[str, _Columns]) -> dict[str, _Columns]:
+    """Each stem with a score is a model. Lists with none go to the one that is spelt like them."""
+    usual = {stem: model_names([stem])[stem] for stem in by_stem}
+    scored = [stem for stem, own in by_stem.items() if {("score", 0), ("logit", 0)} & own.keys()]
+    models: dict[str, _Columns] = {}
+    for stem, own in by_stem.items():
+        alike = [other for other in scored if usual[other] == usual[stem]]
+        joins = len(alike) == 1 and not own.keys() & by_stem[alike[0]].keys()
+        models.setdefault(alike[0] if joins else stem, {}).update(own)
+    return {name: models[stem] for stem, name in model_names(models).items()}
 
 
 def _constant(model: Model) -> Callable[[], Model]:
     return lambda: model
 
 
-def _model(sample: Sample, columns: dict[tuple[str, int], str], names: list[str]) -> RecordedModel:
+def _model(sample: Sample, columns: _Columns, names: list[str]) -> RecordedModel:
     if not (column := columns.get(("logit", 0)) or columns.get(("score", 0))):
         raise InputError(
             f"{next(iter(columns.values()))!r} has no _score or _logit column beside it."

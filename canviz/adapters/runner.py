@@ -5,14 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.inputs import Inputs, PaddedBatch
+from canviz.adapters.pools import Pool, Pooling
 from canviz.adapters.taps import Tap, Watch
+from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.model import UNCHANGED, Intervention
 
@@ -31,6 +34,7 @@ class Wiring:
     gate_starts: dict[Tap, int] = field(default_factory=dict)
     gives_probability: bool = False
     zero_nan: bool = False  # an empty history's 0 / 0 is taken as 0
+    pools: tuple[Pool, ...] = ()  # where a behaviour that is hidden inside is left out
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,25 @@ class Runner:
         self.module, self.lock = module, threading.Lock()
         weights = (weight for weight in module.parameters() if weight.is_floating_point())
         self._like = next(weights, torch.zeros(()))
+        self.precision = torch.finfo(self._like.dtype).eps
+
+    def tensor(self, values: Array) -> Tensor:
+        """On the module's device."""
+        return torch.from_numpy(values).to(self._like.device)
+
+    def once(
+        self, wiring: Wiring, padded: PaddedBatch, mode: TorchFunctionMode | None = None
+    ) -> Tensor:
+        """The output [rows] of one pass over the whole batch, under `mode`, with no taps.
+
+        A probability is given as its logarithm, in which a rare click's changes show too.
+        """
+        inputs = Inputs(padded, np.arange(len(padded.batch)), self._like)
+        watch = Watch((), inputs.masks, zero_nan=wiring.zero_nan)
+        with self.lock, torch.no_grad(), watch if wiring.zero_nan else nullcontext():
+            output = self._call(wiring, inputs, watch, mode)
+        numbers = _one_number_a_row(output, len(padded.batch)).float()
+        return numbers.clamp(min=1e-30).log() if wiring.gives_probability else numbers
 
     def passes(
         self,
@@ -62,8 +85,17 @@ class Runner:
         for rows in np.array_split(
             np.arange(cases), min(-(-cases * slots // CELLS_PER_PASS), cases)
         ):
-            # Never one row, which a bare squeeze() would strip of its batch axis.
-            inputs = Inputs(padded, np.resize(rows, max(len(rows), 2)), self._like)
+            # Never one row, which a bare squeeze() would strip of its batch axis, nor as many as
+            # there are slots, when the attention's two axes could not be told apart.
+            count = max(len(rows), 2)
+            while follow and any(count == mask.shape[1] for mask in padded.masks):
+                count += 1
+            fed = np.resize(rows, count)
+            inputs, pooling = Inputs(padded, fed, self._like), None
+            if any(hidden[fed].any() for hidden in padded.hidden):
+                hidden = [self.tensor(own[fed]) for own in padded.hidden]
+                newest_first = padded.feeder.layout.newest_first
+                pooling = Pooling(wiring.pools, hidden, inputs.masks, newest_first)
             watch = Watch(
                 wiring.taps,
                 inputs.masks,
@@ -75,11 +107,13 @@ class Runner:
             )
             mode = watch if follow or wiring.zero_nan else nullcontext()
             with self.lock, torch.set_grad_enabled(gradients), mode:
-                output = self._call(wiring, inputs, watch)
+                output = self._call(wiring, inputs, watch, pooling)
             watch.require_all_seen(follow)
             yield Passed(_one_number_a_row(output, len(inputs.masks[0])), watch, len(rows))
 
-    def _call(self, wiring: Wiring, inputs: Inputs, watch: Watch) -> Any:
+    def _call(
+        self, wiring: Wiring, inputs: Inputs, watch: Watch, mode: TorchFunctionMode | None
+    ) -> Any:
         hooks = [
             self.module.get_submodule(name).register_forward_hook(
                 lambda part, given, output, name=name: watch.after(name, output)
@@ -90,8 +124,15 @@ class Runner:
             for name, part in self.module.named_modules()
             if isinstance(part, nn.Embedding | nn.EmbeddingBag)
         ]
+        recurrent = []
+        if isinstance(mode, Pooling):
+            for name, part in self.module.named_modules():
+                if type(part) in (nn.GRU, nn.LSTM, nn.RNN):
+                    recurrent.append(part)
+                    vars(part)["forward"] = partial(mode.recur, name, cast(nn.RNNBase, part))
         try:
-            return wiring.feed(self.module, inputs)
+            with mode or nullcontext():
+                return wiring.feed(self.module, inputs)
         except InputError:
             raise
         except Exception as error:
@@ -102,6 +143,8 @@ class Runner:
         finally:
             for hook in hooks:
                 hook.remove()
+            for part in recurrent:
+                del vars(part)["forward"]
 
 
 def _require_ids_fit(name: str, inputs: Inputs, table: nn.Module, given: tuple[Any, ...]) -> None:

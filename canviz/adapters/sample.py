@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from canviz.adapters.history_columns import is_per_behaviour
 from canviz.arrays import Array, expand_spans
 from canviz.data.schema import MAX_HISTORY
 from canviz.errors import InputError
@@ -24,6 +25,7 @@ from canviz.tables.values import exact_ids, split_lists
 Rows: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
 Columns = dict[str, pa.Array]
 MAX_ROWS = 2_000_000
+_LENGTH = re.compile("len(gth)?$|长度")
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,18 @@ class SampleHistory:
     length: Array  # [rows]
     slots: int  # the length that the model is fed
     pads_left: bool
+    cut: bool  # some lists hold more behaviours than that
     length_columns: tuple[str, ...]
+
+    @property
+    def real(self) -> Array | None:
+        """[rows, width]: which entries are behaviours, if the lists all have one width, and none
+        had to be cut."""
+        if self.listed.min() != self.listed.max() or self.cut:
+            return None
+        real = np.zeros(self.listed.sum(), bool)
+        real[self.entries] = True
+        return real.reshape(len(self.listed), -1)
 
 
 @dataclass(frozen=True)
@@ -52,18 +65,14 @@ class Sample:
     columns: Columns
     roles: dict[str, str]  # item and label; user and time if there are any
     histories: list[SampleHistory]
+    per_behaviour: Mapping[str, int]  # the history for which a column has an entry a behaviour
 
     def __len__(self) -> int:
         return len(self.columns[self.roles["item"]])
 
     def beside(self, column: str) -> int | None:
         """The history for which this column has an entry a behaviour, if any."""
-        if not is_list(self.columns[column]):
-            return None
-        lengths = list_lengths(self.columns[column])
-        fitting = [n for n, h in enumerate(self.histories) if np.array_equal(h.listed, lengths)]
-        # Padded to one length, a column fits every history: it goes with the one named most alike.
-        return max(fitting, key=lambda n: _likeness(column, self.histories[n].column), default=None)
+        return self.per_behaviour.get(column)
 
     def behaviours(self, column: str, history: int) -> pa.Array:
         return pc.list_flatten(self.columns[column]).take(self.histories[history].entries)
@@ -105,7 +114,22 @@ def read_sample(
         n: v for n, v in columns.items() if not (not_histories and not_histories.fullmatch(n))
     }
     named = named or [_guess_history(inputs, roles["item"])]
-    return Sample(columns, roles, [_history(columns, name, named, layout) for name in named])
+    histories = [_history(columns, name, named, layout) for name in named]
+    found = {name: _history_of(name, columns, histories) for name in inputs}
+    return Sample(columns, roles, histories, {n: h for n, h in found.items() if h is not None})
+
+
+def rectangle(values: pa.Array) -> Array | None:
+    """Lists that all have one shape, as an array [rows, ...]. None for any other column."""
+    shape = [len(values)]
+    while is_list(values):
+        lengths = list_lengths(values)
+        if not len(lengths) or not 0 < lengths.min() == lengths.max():
+            return None
+        shape, values = [*shape, int(lengths[0])], pc.list_flatten(values)
+    if len(shape) == 1 or pa.types.is_nested(values.type):
+        return None
+    return np.asarray(values.to_numpy(zero_copy_only=False)).reshape(shape)
 
 
 def read_columns(rows: Rows, lists: Sequence[str] = ()) -> Columns:
@@ -203,6 +227,45 @@ def list_lengths(lists: pa.Array) -> Array:
     return np.asarray(pc.list_value_length(lists).fill_null(0)).astype(np.int64)
 
 
+def _history_of(name: str, columns: Columns, histories: list[SampleHistory]) -> int | None:
+    if not is_list(columns[name]):
+        return None
+    lengths, fitting = list_lengths(columns[name]), []
+    for number, history in enumerate(histories):
+        if history.column == name:
+            return number
+        if not np.array_equal(history.listed, lengths):
+            continue
+        cells, ids = rectangle(columns[name]), rectangle(columns[history.column])
+        if cells is not None and ids is not None:  # lists of many lengths do not match by chance
+            real = np.zeros(ids.shape, bool)
+            real.flat[history.entries] = True
+            fed = real.any(0) if history.cut else slice(None)
+            if not is_per_behaviour(name, cells[:, fed], ids[:, fed], real[:, fed]):
+                continue
+        fitting.append(number)
+    return max(fitting, key=lambda n: _likeness(name, histories[n].column), default=None)
+
+
+def _length_columns(columns: Columns, column: str, length: Array, slots: int) -> tuple[str, ...]:
+    """The columns that count this history's behaviours, whether or not they stop at `slots`."""
+    lists, found = [name for name, values in columns.items() if is_list(values)], []
+    for name, values in columns.items():
+        if is_list(values) or pa.types.is_nested(values.type):
+            continue
+        named = _LENGTH.search(header_key(name))
+        if not named and not pa.types.is_integer(values.type):
+            continue
+        stated = pd.to_numeric(values.to_pandas(), errors="coerce").to_numpy(float, na_value=np.nan)
+        if not np.array_equal(np.minimum(stated, slots), np.minimum(length, slots)):
+            continue
+        # Where lengths hardly vary, equal values prove nothing, and it may be another list's.
+        likeliest = max(_likeness(name, other) for other in lists)
+        if len(np.unique(length)) > 3 or (named and _likeness(name, column) == likeliest):
+            found.append(name)
+    return tuple(found)
+
+
 def _likeness(one: str, other: str) -> tuple[bool, int]:
     return one == other, len({*re.split(r"[\W_]+", one)} & {*re.split(r"[\W_]+", other)})
 
@@ -227,7 +290,7 @@ def _history(columns: Columns, column: str, named: list[str], layout: Layout) ->
     counts = {
         name: as_text(values)
         for name, values in columns.items()
-        if not is_list(values) and re.search("len(gth)?$|长度", header_key(name))
+        if not is_list(values) and _LENGTH.search(header_key(name))
     }
     first, length, left = np.zeros(len(listed), int), listed, layout.padding == "left"
     if listed.min() == listed.max() > 1:  # padded already; in lists of many lengths 0 is an item
@@ -245,13 +308,11 @@ def _history(columns: Columns, column: str, named: list[str], layout: Layout) ->
     if not length.any():
         raise InputError(f"The history {column!r} is empty in every row.")
     kept = np.minimum(length, slots)
-    same = [
-        n
-        for n, told in counts.items()
-        if (told == length.astype(str)).all() or (told == kept.astype(str)).all()
-    ]
+    same = _length_columns(columns, column, length, slots)
     start = listed.cumsum() - listed + first + (length - kept) * (not layout.newest_first)
     entries, owner = expand_spans(start, start + kept)
     if layout.newest_first:
         entries = (2 * start + kept - 1)[owner] - entries
-    return SampleHistory(column, listed, entries, kept, slots, left, tuple(same))
+    return SampleHistory(
+        column, listed, entries, kept, slots, left, bool((length > slots).any()), same
+    )

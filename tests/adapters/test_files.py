@@ -197,3 +197,21 @@ def test_code_runs_only_when_it_is_named_as_an_adapter(shop_run, tmp_path):
     with pytest.raises(InputError, match="is not a run"):
         canviz.open(folder / "adapter.py")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("stems", "names"),
+    [
+        (["Prod_v2"], ["prod-v2"]),
+        (["a_b", "a-b"], ["a_b", "a-b"]),
+        (["a b", "A-B", "a-b-2"], ["a-b", "a-b-3", "a-b-2"]),
+        (["线上模型", "नया", "2024"], ["线上模型", "नया", "2024"]),
+        (["![x](y) <b>", "__*__"], ["x-y-b", "my-model"]),
+    ],
+)
+def test_each_recorded_score_is_a_model_with_a_readable_name(stems, names):
+    scores = np.random.default_rng(0).uniform(0.1, 0.9, (len(stems), len(ROWS)))
+    rows = ROWS.assign(**{f"{stem}_score": own for stem, own in zip(stems, scores, strict=True)})
+    run = canviz.open(canviz.recorded(rows))
+    assert list(run.models) == names
+    np.testing.assert_allclose([run.score(run.run.logits[n]) for n in names], scores, atol=1e-5)

@@ -66,7 +66,7 @@ def test_effects_equal_the_users_own_model_on_edited_rows(hiding, left):
 def test_what_if_carries_an_items_category_with_it():
     model, history = OwnCan(), ROWS["hist_item_id"][FULL]
     edited = (
-        opened(model)
+        opened(model, hiding="compact")
         .case(FULL)
         .what_if([1], [("hist_item_id", "7"), ("hist_item_id", "9")], "14", {"age": 3})
     )
@@ -230,7 +230,7 @@ def batch_statistics(model, batch):
         ({"rows": ROWS.assign(age=np.nan)}, "NaN"),
         ({"rows": ROWS.iloc[:0]}, "same number of rows, from 1"),
         ({"history": "clicks"}, "history= names 'clicks'"),
-        ({"name": "../x"}, "only a to z"),
+        ({"name": "../x"}, "only letters and digits"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -288,3 +288,23 @@ def test_lists_as_pandas_prints_them_are_read_under_any_header(tmp_path):
 
     run = opened(rows=tmp_path / "rows.csv", call=renamed, history="hist_item_id")
     np.testing.assert_allclose(run.run.logits["my-model"], own_logits(OwnCan(), ROWS), atol=1e-4)
+
+
+@pytest.mark.parametrize("change", ["max_norm", "clamp", "merge in eval mode"])
+def test_a_reading_never_moves_the_users_weights(change):
+    class Restless(OwnCan):
+        def forward(self, batch):
+            if change == "clamp":
+                self.score[0].weight.data.clamp_(-0.1, 0.1)
+            return super().forward(batch)
+
+        def train(self, mode=True):
+            self.positions.data += change == "merge in eval mode" and not mode
+            return super().train(mode)
+
+    model = Restless()
+    model.items.max_norm = 1.0 if change == "max_norm" else None
+    before, adapter = copy.deepcopy(model.state_dict()), canviz.adapt(model, feed, ROWS)
+    adapter.record(0)
+    canviz.open(adapter).case(FULL).effects()
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

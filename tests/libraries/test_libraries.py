@@ -1,5 +1,6 @@
 """Against the real libraries. `make test-libraries` runs these in an environment of their own."""
 
+import re
 import runpy
 import socket
 from pathlib import Path
@@ -10,6 +11,7 @@ import torch
 
 import canviz
 from canviz import InputError
+from canviz.adapters.submodules import private_copy
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
@@ -103,3 +105,59 @@ def test_a_flipped_softmax_flag_is_caught_by_the_users_predictions(example):
     set_softmax(library, model, False)
     with pytest.raises(InputError, match="softmax flag"):
         canviz.open(getattr(canviz, f"{library}_din")(model, rows, predictions=scores))
+
+
+@pytest.mark.parametrize("softmax", [True, False])
+def test_an_entry_that_gets_no_attention_has_no_effect(example, softmax):
+    library, names = example
+    model, rows = private_copy(names["model"]), names["adapter"].rows
+    set_softmax(library, model, softmax)
+    ignored, seen = 7, {}
+
+    def note_ids(module, given):
+        if library == "deepctr":
+            seen["ids"] = given[0][:, slice(*module.feature_index["hist_item_id"])]
+        else:
+            seen["ids"] = given[0]["hist_item_id"]
+
+    def ignore(module, given, scores):
+        return scores.masked_fill((seen["ids"] == ignored).reshape(scores.shape), -80 * softmax)
+
+    model.register_forward_pre_hook(note_ids)
+    for name, part in model.named_modules():
+        if re.fullmatch(r"attention\.local_att|attention_layers\.\d\.attention(_layer)?", name):
+            part.register_forward_hook(ignore)
+    run = canviz.open(getattr(canviz, f"{library}_din")(model, rows))
+    ids = rows["hist_item_id"]
+    holders = np.flatnonzero((ids == ignored).any(1) & np.isin(rows["seq_length"], (3, 4, 5)))
+    number = int(holders[np.abs(run.run.logits[f"{library}-din"][holders]).argmin()])
+    removal = run.case(number).effects().removal
+    assert removal[ids[number][ids[number] > 0] == ignored] == pytest.approx(0, abs=1e-4)
+    assert np.abs(removal).max() > 1e-2
+
+
+def test_tags_and_a_vector_as_wide_as_the_history_are_not_part_of_it():
+    deepctr, random = canviz.import_deepctr(), np.random.default_rng(0)
+    sparse, sequence = deepctr.inputs.SparseFeat, deepctr.inputs.VarLenSparseFeat
+    rows = runpy.run_path(str(EXAMPLES / "shop.py"))["make_rows"](300, seed=0)
+    rows["tags"] = random.integers(1, 9, (300, 10)) * (
+        np.arange(10) < random.integers(1, 11, (300, 1))
+    )
+    rows["dense"] = random.normal(size=(300, 10))
+    columns = [
+        sparse("item_id", 61, 8),
+        sequence(
+            sparse("hist_item_id", 61, 8, embedding_name="item_id"), 10, length_name="seq_length"
+        ),
+        sequence(sparse("tags", 9, 8), 10),
+        deepctr.inputs.DenseFeat("dense", 10),
+    ]
+    model = deepctr.models.DIN(columns, ["item_id"], att_weight_normalization=True, init_std=0.3)
+    run = canviz.open(canviz.deepctr_din(model, rows))
+    own = model.predict(dict(rows), 300)[:, 0]
+    np.testing.assert_allclose(run.score(run.run.logits["deepctr-din"]), own, atol=1e-5)
+    number = int(np.argmax(rows["seq_length"] == 4))
+    rows["hist_item_id"][number] = np.append(rows["hist_item_id"][number, 1:], 0)
+    rows["seq_length"][number] = 3
+    hidden = run.score(np.array(run.case(number).what_if(hide=[0]).effects().logit))
+    assert hidden == pytest.approx(model.predict(dict(rows), 300)[number, 0], abs=1e-5)
