@@ -90,7 +90,7 @@ class FiBiNet(nn.Module):
         self.squeeze = nn.Linear(fields, narrow, bias=False)
         self.excite = nn.Linear(narrow, fields, bias=False)
         self.bilinear = nn.Parameter(torch.randn(2, fields, width, width) / width**0.5)
-        self._pairs = torch.triu_indices(fields, fields, 1).tolist()
+        self._pairs = torch.triu_indices(fields, fields, 1, device="cpu").tolist()
 
     def forward(self, fields: Tensor) -> Tensor:
         importance = self.excite(self.squeeze(fields.mean(-1)).relu()).relu()
