@@ -4,7 +4,7 @@ import numpy as np
 
 from canviz.arrays import Array
 from canviz.data.batch import Batch, Dataset
-from canviz.model import Model
+from canviz.model import Intervention, Model
 
 DELAYS = (0, 1, 10, 30, 60, 300, 1_800, 3_600, 21_600, 86_400)
 _LENGTHS = (0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000)
@@ -21,7 +21,8 @@ def cut(batch: Batch, length: int) -> Batch:
 
 
 def cut_logits(model: Model, data: Dataset, rows: Array, length: int) -> Array:
-    return np.concatenate([model.score(cut(batch, length)) for _, batch in data.batches(rows)])
+    batches = (cut(batch, length) for _, batch in data.batches(rows))
+    return np.concatenate([model.score(batch, Intervention(close_up=True)) for batch in batches])
 
 
 def freshness(data: Dataset) -> Array:

@@ -10,8 +10,8 @@ from torch import nn
 
 from canviz import InputError
 from canviz.data.batch import Batch, History
-from canviz.model import Intervention
 from canviz.serving.padded import PaddedRanker, model_inputs
+from canviz.serving.replay import cut_logits
 from tests.support.model_zoo import IGNORED, SLOTS, Zoo, open_module, zoo_logits, zoo_rows
 from tests.support.own_model import OwnCan, opened, own_rows, tensors
 
@@ -84,10 +84,7 @@ def test_attention_after_a_hiding_is_what_the_model_applied(weighing):
 def test_a_history_that_is_cut_short_in_serving_closes_up():
     model, rows = Zoo("softmax", "slot", "id", False), zoo_rows()
     run = open_module(model, rows)
-    batch = run.data.batch(np.array([7]))
-    found = run.run.model("my-model").score(
-        batch.keep(batch.behaviours.back < 3), Intervention(close_up=True)
-    )
+    found = cut_logits(run.run.model("my-model"), run.data, np.array([7]), 3)
     cut = rows | {"hist_item_id": np.pad(rows["hist_item_id"][:, 4:], ((0, 0), (0, 4)))}
     assert found == pytest.approx(zoo_logits(model, cut, 7, np.zeros((1, SLOTS), bool)), abs=1e-5)
 
@@ -116,7 +113,7 @@ class Wrapped(nn.Module):
         fields = {name: own[rows] for name, own in self.stored.fields.items()}
         if self.exported:
             given = [self._input(own, batch, fields, candidate) for own in self.inputs]
-            return PaddedRanker(self.ranker, self.inputs, 0.0, False)(*given)[0]
+            return PaddedRanker(self.ranker, self.inputs, 0.0)(*given)[0]
         histories = []
         for number in range(len(self.stored.histories)):
             real = batch[f"past_{number}"] > 0

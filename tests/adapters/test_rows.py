@@ -83,7 +83,7 @@ def test_an_item_0_is_real_where_lists_are_not_padded_and_a_length_follows_an_ed
     )
     run = canviz.open(canviz.adapt(Counter(), lambda m, b: m(b["seq"], b["seq_len"]), rows))
     assert run.case(0).effects().removal.tolist() == [10, 12]
-    assert "no user column" in run.evaluate()["warnings"][0]
+    assert any("no user column" in warning for warning in run.evaluate()["warnings"])
 
 
 def test_two_histories_each_have_their_own_attention():
