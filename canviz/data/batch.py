@@ -120,6 +120,12 @@ class Dataset:
         own = {name: values[rows] for name, values in self.encoded_cases.items()}
         return Batch(candidate, own, tuple(histories), self.encoded_items, rows, delay)
 
+    def details(self, batch: Batch) -> pd.DataFrame:
+        """The numbers and codes of each of `batch.behaviours`. An added behaviour has none."""
+        seen, stored = batch.behaviours, self.cases.events.details
+        event = self.cases.stop[batch.rows[seen.owner], batch.sequence] - 1 - seen.back
+        return stored.reindex(np.where(seen.back == ADDED, -1, event)).reset_index(drop=True)
+
     def groups(self, rows: Array) -> list[Array]:
         """The rows in passes of even cost."""
         return [rows[part] for part in chunks(self.cases.history_length[rows], BEHAVIOURS_PER_PASS)]

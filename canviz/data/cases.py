@@ -1,6 +1,6 @@
 """Cases in columns, with histories as spans of one shared event array."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,11 @@ class Events:
 
     item: Array  # row in the item table
     time: Array  # seconds; NaN where the source has none
+    details: pd.DataFrame = field(default_factory=pd.DataFrame)  # such as a rating; for people
+
+    def take(self, index: Array) -> "Events":
+        details = self.details.iloc[index] if self.details.columns.size else self.details
+        return Events(self.item[index], self.time[index], details.reset_index(drop=True))
 
     @cached_property
     def moment(self) -> Array:
@@ -79,7 +84,7 @@ class Cases:
     def without_unused_events(self) -> "Cases":
         used = self.event_uses() > 0
         new_index = np.concatenate([[0], np.cumsum(used)])
-        events = Events(self.events.item[used], self.events.time[used])
+        events = self.events.take(used)
         return replace(self, start=new_index[self.start], stop=new_index[self.stop], events=events)
 
     def cut_to(self, limits: list[int]) -> "Cases":
@@ -92,16 +97,15 @@ class Cases:
         other = self.events.item[event] != self.item[span // self.start.shape[1]]
         length = np.bincount(span[other], minlength=self.start.size).reshape(self.start.shape)
         stop = length.cumsum().reshape(length.shape)
-        events = Events(self.events.item[event[other]], self.events.time[event[other]])
-        return replace(self, start=stop - length, stop=stop, events=events)
+        return replace(self, start=stop - length, stop=stop, events=self.events.take(event[other]))
 
-    def repeat_count(self) -> Array:
-        """How often each case's candidate is in its history."""
-        counts = np.zeros(len(self), np.int32)
+    def repeat_count(self, item: Array | None = None) -> Array:
+        """How often each case's candidate, or else its entry of `item`, is in its history."""
+        counts, item = np.zeros(len(self), np.int32), self.item if item is None else item
         for rows in chunks(self.history_length, 2_000_000):
             for start, stop in zip(self.start[rows].T, self.stop[rows].T, strict=True):
                 event, owner = expand_spans(start, stop)
-                repeats = owner[self.events.item[event] == self.item[rows][owner]]
+                repeats = owner[self.events.item[event] == item[rows][owner]]
                 counts[rows] += np.bincount(repeats, minlength=len(rows))
         return counts
 

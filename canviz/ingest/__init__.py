@@ -1,1 +1,1 @@
-"""From tables of text to cases: column roles, fields, and checks for leaks."""
+"""From tables to cases: what each column means, the fields, and checks for leaks."""

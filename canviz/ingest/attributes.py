@@ -11,9 +11,14 @@ from canviz.data.splits import Attributes, Catalogue
 from canviz.errors import InputError
 from canviz.ingest.fields import FieldPlanner, Placed, first_seen, parse_field
 from canviz.ingest.options import Columns
-from canviz.ingest.roles import field_columns
+from canviz.ingest.roles.guess import field_columns
+from canviz.ingest.roles.side import side_flag
+from canviz.ingest.rows import note_roles
+from canviz.tables.column import Column
 from canviz.tables.table import Table
-from canviz.tables.values import identifiers
+from canviz.tables.values import identifiers, refuse_long_cells
+
+_REORDERING = "[\u202a-\u202e\u2066-\u2069]"  # these would reverse the sentence around a name
 
 
 @dataclass(frozen=True)
@@ -38,14 +43,15 @@ class Entities:
         if source is None:
             return
         table, roles = source.table, source.roles
-        table.account.columns |= {c: role for role, columns in roles.items() for c in columns}
+        note_roles(table, roles)
         key = self._match(table, roles[self.side][0])
         if "name" in roles:
-            self.add_names(table.rows[roles["name"][0]], key)
+            self.add_names(table[roles["name"][0]], key)
         columns = field_columns(table, roles)
         for placed in self.planner.place_attributes(table, roles, columns, self.side):
-            cells = table.rows[placed.column]
-            self.add(placed, parse_field(cells, placed.kind, self.planner.options), key)
+            self.add(
+                placed, parse_field(table[placed.column], placed.kind, self.planner.options), key
+            )
 
     def add(self, placed: Placed, values: pd.Series, key: Array) -> None:
         """Give each entity the first value seen for it, where it has none yet."""
@@ -55,8 +61,11 @@ class Entities:
             found = self.values[placed.name].astype(plain).fillna(found.astype(plain))
         self.values[placed.name], self.kinds[placed.name] = found, placed.kind
 
-    def add_names(self, names: pd.Series, key: Array) -> None:
-        found = first_seen(names, key, len(self.ids))
+    def add_names(self, names: Column, key: Array, order: Array | slice = slice(None)) -> None:
+        """Name each entity by the first of its rows, taken in this order, that has a name."""
+        refuse_long_cells(names)
+        spelt = pd.Categorical.from_codes(names.codes[order], names.distinct, validate=False)
+        found = first_seen(pd.Series(spelt), key[order], len(self.ids)).astype("str")
         found = found.str.normalize("NFC").str.replace("[\\s\u00a0]+", " ", regex=True)
         self.names = found if self.names is None else self.names.fillna(found)
 
@@ -71,19 +80,20 @@ class Entities:
         if self.kinds.get("category") == "tags":
             category = category.str.replace(TAG_SEPARATOR, ", ")
         name = ids if self.names is None else self.names.fillna(ids)
+        name, category = (own.str.replace(_REORDERING, "", regex=True) for own in (name, category))
         table = pd.DataFrame({"id": ids, "name": name, "category": category})
         return Catalogue(table, self.attributes)
 
     def _match(self, table: Table, column: str) -> Array:
         """Each remaining row's entity, after dropping the rows that have none."""
-        own = pd.Series(identifiers(table.rows[column])).astype("str")
+        own = pd.Series(identifiers(table[column])).astype("str")
         key = self.ids.get_indexer(pd.Index(own))
         if (key < 0).all():
             raise InputError(
-                f"{table.account.file} matches no {self.side}: its column {column!r} has ids like "
+                f"{table.file} matches no {self.side}: its column {column!r} has ids like "
                 f"{', '.join(own.dropna().head(3))}, and the data has ids like "
                 f"{', '.join(self.ids[:3])}. To match on another column, "
-                f"pass --column {self.side}_key=NAME."
+                f"pass {side_flag(self.side)(self.side, 'NAME')}."
             )
         repeated = own.duplicated().to_numpy()[key >= 0]
         table.drop(f"for {self.side}s that are not in the data", key < 0)
@@ -91,6 +101,6 @@ class Entities:
         key = np.asarray(key[key >= 0][~repeated])
         if missing := len(self.ids) - len(key):
             self.notes.append(
-                f"{missing:,} of {len(self.ids):,} {self.side}s are not in {table.account.file}."
+                f"{missing:,} of {len(self.ids):,} {self.side}s are not in {table.file}."
             )
         return key

@@ -9,6 +9,11 @@ def header_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def leaf(name: str) -> str:
+    """A nested field's own name: `ts` for `events.ts`."""
+    return name.rpartition(".")[2] or name
+
+
 def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W_]+", spaced.casefold())
@@ -22,13 +27,15 @@ _ZH_ID = "(id|编号|编码|号|标识)"
 ROLE_HEADERS: dict[str, tuple[str, ...]] = {
     "user": (
         f"user|uid|(user|{_USERS})(id|no|key|number|code)|(用户|会员|客户|顾客|买家){_ZH_ID}?",
-        f"{_USERS}|username",
-        "(session|device|cookie)(id)?",
+        f"{_USERS}|username|login",
+        f".*(user|{_USERS}|anonymous|distinct|device|cookie)(pseudo)?(id|uuid)|device|cookie",
+        "(session|visit)(id|key)?",
     ),
     "item": (
         f"item|iid|sku|asin|isbn|stockcode|(item|sku|{_ITEMS})(id|no|key|number|code)"
         f"|(target|candidate)(item)?id|(商品|物品|产品|宝贝|电影|视频|广告|文章){_ZH_ID}?",
         f"{_ITEMS}|candidate|targetitem|business(id)?",
+        f"[a-z]id|.*(item|sku|asin|{_ITEMS})(id)?",
     ),
     "time": (
         "ts|(event|unix|action|click|transaction|order|invoice|purchase|unixreview)?"
@@ -59,15 +66,22 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
     "quantity": ("quantity|qty|数量",),
 }
 
+ITEM_WORD = re.compile(rf"\b(item|iid|sku|asin|{_ITEMS})s?\b|商品|物品")
 HISTORY = re.compile(r"hist|seq|历史|序列")
+RECENT = re.compile(r"^(prev|last|recent|past|lag)")  # numbered from the newest
+NEGATIVES = re.compile(r"\b(neg(ative)?s?|sampled?|no(n|t)?cl(ic)?k(ed)?)\b|负")
+SHOWN = re.compile(r"impression|inview|slate|shown|display|expos|candidates|曝光|展示")
+CLICKED = re.compile(r"click|clk|chosen|selected|点击")
+TIMES = re.compile(r"time|date|\b(ts|t|steps?)\b|时间")
 HISTORY_SIZE = re.compile(r"len(gth)?$|count|num(ber)?$|size$|no$|index|ctr|rate$|长度")
 OUTCOME = re.compile(
     r"(play|watch|view|stay|read)(ed)?(time|duration|ratio)|dwell|longview|停留|(播放|观看)时长"
-    r"|^is(like|follow|comment|forward|share|hate|buy)"
+    r"|^is(like|follow|comment|forward|share|hate|buy)|^(like|follow|share)d?$"
 )
 PRICE = re.compile(r"price|价格|单价")
 AMOUNT = re.compile(
     r"price|amount|cost|count|quantity|qty|rating|score|duration|age$|year|len|价|金额|数量|年龄|评分"
 )
+COUNT = re.compile(r"^(n|num|number of|total) ")
 CODE = re.compile(r"id$|code|zip|brand|cate|type|level|group|store|编号|编码|品牌")
 TAGS = re.compile(r"genres?$|tags$|keywords$|categories$|标签")

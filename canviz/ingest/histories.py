@@ -1,45 +1,69 @@
 """History columns of prepared rows, as spans of events."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from canviz.arrays import Array
+from canviz.arrays import Array, expand_spans
 from canviz.data.cases import Events
-from canviz.data.schema import Schema
-from canviz.errors import InputError
-from canviz.ingest.attributes import Entities
-from canviz.ingest.fields import Placed
-from canviz.ingest.headers import words
+from canviz.ingest.evidence import lists_in, padding_of
+from canviz.ingest.headers import HISTORY, header_key, words
 from canviz.ingest.options import ReadOptions
+from canviz.ingest.roles.history import is_named_like_history
+from canviz.ingest.shapes import aligned, run_side_by_side
+from canviz.tables.column import Column
+from canviz.tables.lists import Lists, read_lists, refuse_shortened
 from canviz.tables.table import Table
-from canviz.tables.times import parse_times
-from canviz.tables.values import categories, identifiers, split_lists
+from canviz.tables.values import identifiers
 
 _FILLER = re.compile(r"hist(ory)?|seq(uence)?|list|items?|ids?|user")
-_TIMES = r"time|[\W_]ts$|时间"
-_BESIDE = re.compile(
-    rf"cate?(gory|gories|s)?(?![a-z])|brand|shop|rating|genre|tags?$|prices$|类目|类别|品牌|{_TIMES}"
-)
 
 
 @dataclass
 class HistoryColumn:
-    """Rows that hold the same text share one span."""
+    """Rows that hold the same history share one span."""
 
     column: str
-    entries: pd.Series  # ids, oldest first within a span
+    entries: pd.Categorical  # ids, oldest first within a span
     start: Array  # [rows]
     stop: Array
-    first_rows: Array  # for each distinct text, the first row that holds it
+    beside: dict[str, Column]  # the lists that run beside it, with a value for each entry
     time: Array | None = None
-    beside: dict[str, pd.Series] = field(default_factory=dict)  # by column: a value an entry
+    details: dict[str, pd.Series] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return sequence_name(self.column)
+
+    @property
+    def span(self) -> Array:
+        """[entries]: a number that the entries of one span share."""
+        opens = np.zeros(len(self.entries) + 1, bool)
+        opens[self.start] = True
+        return np.asarray(opens[:-1].cumsum())
+
+    def items(self, ids: pd.Index) -> Array:
+        """[entries]: each one's place among these item ids."""
+        return np.asarray(ids.get_indexer(self.entries.categories)[self.entries.codes])
+
+    def fingerprints(self) -> Array:
+        """[rows]: equal for equal histories, however the file spelt or ordered them."""
+        place = np.arange(len(self.entries)) - np.searchsorted(self.span, self.span)
+        mixed = pd.util.hash_array(self.entries.codes.astype(np.int64) << 20 | place)
+        total = np.append(np.uint64(0), mixed.cumsum())
+        return np.asarray(total[self.stop] - total[self.start])
+
+    def end_before(self, time: Array) -> None:
+        """Keep in each row's span only what came strictly before the row's time."""
+        assert self.time is not None
+        low, high, times = self.start, self.stop, np.append(self.time, np.inf)
+        while (low < high).any():  # a bisection of every span at once
+            middle = (low + high) // 2
+            earlier = (low < high) & ~(times[middle] >= time)
+            low, high = np.where(earlier, middle + 1, low), np.where(earlier, high, middle)
+        self.stop = low
 
 
 def sequence_name(column: str) -> str:
@@ -49,119 +73,94 @@ def sequence_name(column: str) -> str:
 
 
 def read_histories(
-    rows: pd.DataFrame,
-    columns: list[str],
-    candidates: pd.Index,
-    options: ReadOptions,
-    trained: Schema | None = None,
+    table: Table, columns: list[str], free: list[str], candidates: pd.Index, options: ReadOptions
 ) -> tuple[list[HistoryColumn], list[str]]:
-    """The sequences of items, each with the lists that run beside it, and notes."""
-    found = [_read_column(rows[column], candidates, options) for column in columns]
-    if all(history.entries.isna().any() for history in found):
-        raise InputError(f"The history {columns[0]!r} has blank entries.")
+    """The histories in `columns`, each with the lists among `free` that run beside it, and notes."""
+    leaders = {column: read_lists(table[column], candidates) for column in columns}
+    followers: dict[str, list[Lists]] = {column: [] for column in columns}
+    for name, leader in lists_beside(table.sample(), columns, free, candidates).items():
+        followers[leader].append(read_lists(table[name]))
+    histories, notes = [], []
+    for column, lists in leaders.items():
+        refuse_shortened(lists)
+        filler, real = padding_of(lists, candidates)
+        histories.append(_spans(lists, real, followers[column], options))
+        if filler:
+            notes.append(f"In {column!r}, {filler} is taken as padding: it is never a candidate.")
+    return histories, notes
 
-    def likeness(history: HistoryColumn) -> tuple[bool, bool, int]:
-        shared = history.entries.cat.categories.isin(candidates).sum()
-        return not _is_beside(history.column), "item" in history.column.lower(), int(shared)
 
-    # The list that looks most like candidates leads; one of equal lengths only describes it.
-    sequences: list[HistoryColumn] = []
-    notes = []
-    for history in sorted(found, key=likeness, reverse=True):
-        length, beside = history.stop - history.start, _is_beside(history.column)
-        leaders = [s for s in sequences if (s.stop - s.start == length).all()]
-        leaders.sort(key=lambda s: not history.name.startswith(s.name))
-        # Equal lengths prove nothing where every list has one length.
-        own = np.ptp(length) == 0 and history.entries.isin(candidates).mean() > 0.5
-        expected = trained and len(sequences) < len(trained.sequences)
-        if leaders and (beside or not (own or expected)):
-            _attach(leaders[0], history, rows, options)
-        elif beside and sequences:
-            notes.append(f"{history.column!r} is left out: its lengths match no list of items.")
-        else:
-            sequences.append(history)
-    sequences.sort(key=lambda history: columns.index(history.column))
-    return sequences, notes + [note for s in sequences if (note := _drop_padding(s, candidates))]
+def lists_beside(
+    table: Table, columns: list[str], free: list[str], candidates: pd.Index
+) -> dict[str, str]:
+    """For each of the `free` columns that has an entry a behaviour, the history that it is of."""
+    leaders = {column: read_lists(table[column], candidates) for column in columns}
+    found = {}
+    for name in free:
+        named = is_named_like_history(name) or any(_likeness(name, c)[0] for c in columns)
+        own = read_lists(table[name]) if named else lists_in(table[name])
+        fitting = [c for c, leader in leaders.items() if own and run_side_by_side(leader, own)]
+        if own and not named:  # where every list has one length, equal lengths prove nothing
+            fitting = [c for c in fitting if _stops_with(leaders[c], own, candidates)]
+        if fitting:
+            found[name] = max(fitting, key=lambda column: _likeness(name, column))
+    return found
+
+
+def _likeness(name: str, history: str) -> tuple[bool, int]:
+    """Whether its header carries on from the history's, and how many words they share."""
+    own, theirs = words(name), words(history)
+    nested = "." in history and name.rpartition(".")[0] == history.rpartition(".")[0]
+    carries_on = own[: len(theirs)] == theirs and not HISTORY.fullmatch(header_key(name))
+    return nested or (carries_on and len(theirs) > 1), len({*own} & {*theirs})
+
+
+def _stops_with(leader: Lists, other: Lists, candidates: pd.Index) -> bool:
+    """Whether the other list ends where the history does: by its length, or in padding."""
+    if len(np.setdiff1d(leader.lengths, 0)) > 1:
+        return True
+    entry, _ = expand_spans(leader.starts, leader.starts + leader.lengths)
+    padding = ~padding_of(leader, candidates)[1][entry]
+    return bool(
+        padding.any() and len(np.unique(aligned(other, leader.lengths).codes[padding])) == 1
+    )
+
+
+def _spans(
+    leader: Lists, real: Array, followers: list[Lists], options: ReadOptions
+) -> HistoryColumn:
+    """A span for each different row of these lists, with only the `real` entries of the leader."""
+    key = leader.index
+    for follower in followers:
+        key = pd.factorize(key.astype(np.int64) * len(follower.sizes) + follower.index)[0]
+    _, first_rows, span_of_row = np.unique(key, return_index=True, return_inverse=True)
+    own = leader.take(first_rows)
+    entry, span = expand_spans(own.starts, own.starts + own.lengths)
+    order = np.flatnonzero(real[entry])
+    if options.history_order == "newest-first":
+        order = order[np.lexsort((-order, span[order]))]
+    length = np.bincount(span[order], minlength=len(first_rows))
+    stop = length.cumsum()
+    return HistoryColumn(
+        leader.name,
+        identifiers(leader.entries)[entry[order]].remove_unused_categories(),
+        (stop - length)[span_of_row],
+        stop[span_of_row],
+        {f.name: aligned(f.take(first_rows), own.lengths).take(order) for f in followers},
+    )
 
 
 def as_events(histories: list[HistoryColumn], items: pd.Index) -> tuple[Array, Array, Events]:
     """Starts and stops [rows, sequences] into one array of events."""
     offsets = np.cumsum([0, *(len(history.entries) for history in histories)])[:-1]
-    item = [items.get_indexer(h.entries.cat.categories)[h.entries.cat.codes] for h in histories]
+    item = np.concatenate([history.items(items) for history in histories]).astype(np.int32)
     time = [np.full(len(h.entries), np.nan) if h.time is None else h.time for h in histories]
+    events = Events(item, np.concatenate(time))
+    if any(history.details for history in histories):
+        frames = [pd.DataFrame(h.details, pd.RangeIndex(len(h.entries))) for h in histories]
+        events = replace(events, details=pd.concat(frames, ignore_index=True))
     return (
         np.column_stack([history.start for history in histories]) + offsets,
         np.column_stack([history.stop for history in histories]) + offsets,
-        Events(np.concatenate(item).astype(np.int32), np.concatenate(time)),
+        events,
     )
-
-
-def use_lists_beside(
-    history: HistoryColumn, table: Table, placed: list[Placed], items: Entities
-) -> None:
-    """A list of categories beside the items tells the category of items that are no candidate."""
-    key = items.ids.get_indexer(history.entries.cat.categories)[history.entries.cat.codes]
-    for column, cells in history.beside.items():
-        values = pd.Series(categories(cells)).astype("str")
-        fields = [f for f in placed if f.side == "item" and f.kind == "category"]
-        overlap = {f: values.isin(items.values[f.name].dropna().unique()).mean() for f in fields}
-        best = max(fields, key=overlap.__getitem__, default=None)
-        if best and overlap[best] > 0.2:
-            items.add(best, values, key)
-            use = f"the {best.name} of each entry of {history.column}"
-        elif history.time is not None:
-            use = f"the time of each entry of {history.column}"
-        else:
-            use = f"left out: it runs beside {history.column}, and matches no item field"
-        table.account.columns[column] = use
-
-
-def _is_beside(column: str) -> bool:
-    return bool(_BESIDE.search(column.lower()))
-
-
-def _entries(
-    texts: pd.Series, options: ReadOptions, candidates: pd.Index | None = None
-) -> tuple[pd.Series, Array]:
-    entries, owner = split_lists(texts, candidates, keep_blanks=_is_beside(str(texts.name)))
-    if options.history_order == "newest-first":
-        order = np.lexsort((-np.arange(len(owner)), owner))
-        entries = entries.iloc[order]
-    return entries.set_axis(texts.index[owner]), owner
-
-
-def _read_column(cells: pd.Series, candidates: pd.Index, options: ReadOptions) -> HistoryColumn:
-    text_of_row = pd.factorize(cells, use_na_sentinel=False)[0]
-    first_rows = np.unique(text_of_row, return_index=True)[1]
-    entries, owner = _entries(cells.iloc[first_rows], options, candidates)
-    length = np.bincount(owner, minlength=len(first_rows))
-    stop = length.cumsum()
-    ids = pd.Series(categories(entries) if _is_beside(str(cells.name)) else identifiers(entries))
-    return HistoryColumn(
-        str(cells.name), ids, (stop - length)[text_of_row], stop[text_of_row], first_rows
-    )
-
-
-def _attach(
-    leader: HistoryColumn, follower: HistoryColumn, rows: pd.DataFrame, options: ReadOptions
-) -> None:
-    values, _ = _entries(rows[follower.column].iloc[leader.first_rows], options)
-    leader.beside[follower.column] = values
-    if re.search(_TIMES, follower.column.lower()):
-        leader.time = parse_times(values, options.date_order).seconds
-
-
-def _drop_padding(history: HistoryColumn, candidates: pd.Index) -> str | None:
-    """Lists that all have one length, and runs of an id that is never a candidate, are padded."""
-    if len(np.setdiff1d(history.stop - history.start, 0)) > 1:
-        return None
-    for filler in ("0", "-1"):
-        padding = (history.entries == filler).to_numpy()
-        if filler not in candidates and (padding[1:] & padding[:-1]).any():
-            kept_before = np.concatenate([[0], np.cumsum(~padding)])
-            history.start, history.stop = kept_before[history.start], kept_before[history.stop]
-            history.entries = history.entries[~padding].cat.remove_unused_categories()
-            history.beside = {name: values[~padding] for name, values in history.beside.items()}
-            history.time = None if history.time is None else history.time[~padding]
-            return f"In {history.column!r}, {filler} is taken as padding: it is never a candidate."
-    return None

@@ -52,12 +52,33 @@ def refuse_misplaced_times(cases: Cases, file: str) -> None:
     time, filled = np.append(cases.events.time, np.nan), cases.stop > cases.start
     oldest, newest = (np.where(filled, time[at], np.nan) for at in (cases.start, cases.stop - 1))
     if (oldest > newest).sum() > (oldest < newest).sum():
-        raise InputError(
-            f"{file}: by their times, the histories run the other way. Set history_order, under "
-            '[read] in a recipe, to "newest-first" or "oldest-first".'
-        )
+        raise _runs_the_other_way(file, "by their times")
     if late := int((np.fmax(oldest, newest) > cases.time[:, None]).any(axis=1).sum()):
         raise InputError(
             f"{file}: {late:,} histories hold an entry that is later than their row, so any result "
             "would be inflated. Build each history from the events strictly before its row."
         )
+
+
+def refuse_reversed_histories(cases: Cases, file: str) -> None:
+    """What a user chose in one row should be the newest entry in their next, not the oldest."""
+    if np.isnan(cases.time).all() or np.isfinite(cases.events.time).any():
+        return
+    order = np.lexsort((cases.label, cases.time, cases.user_code))
+    earlier, later = order[:-1], order[1:]
+    follows = (cases.user_code[earlier] == cases.user_code[later]) & (cases.label[earlier] == 1)
+    earlier, later = earlier[follows], later[follows]
+    start, stop, item = cases.start[later], cases.stop[later], np.append(cases.events.item, -1)
+    at_oldest, at_newest = (
+        ((item[end] == cases.item[earlier, None]) & (stop - start > 1)).any(axis=1).sum()
+        for end in (start, stop - 1)
+    )
+    if at_oldest >= max(MIN_EVIDENCE, 5 * at_newest, len(later) / 5):
+        raise _runs_the_other_way(file, "by where each user's last choice comes in them")
+
+
+def _runs_the_other_way(file: str, evidence: str) -> InputError:
+    return InputError(
+        f"{file}: {evidence}, the histories run the other way. "
+        "Set --history-order to newest-first or oldest-first."
+    )

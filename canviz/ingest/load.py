@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -14,52 +15,78 @@ from canviz.data.splits import Splits
 from canviz.errors import InputError
 from canviz.ingest.attributes import SideTable
 from canviz.ingest.event_log import read_log
+from canviz.ingest.evidence import lists_in
+from canviz.ingest.example import example_case
 from canviz.ingest.fields import FieldPlanner
-from canviz.ingest.options import FIELD_ROLES, Columns, Inputs, ReadOptions
+from canviz.ingest.histories import lists_beside
+from canviz.ingest.options import Columns, Inputs, ReadOptions
 from canviz.ingest.prepared import prepared_to_splits
-from canviz.ingest.roles import find_column, main_roles, side_roles
+from canviz.ingest.roles.files import FileRoles, guess_file_roles
+from canviz.ingest.roles.guess import find_column, require_roles, unassigned
+from canviz.ingest.shapes import fold_role_columns, unfold
 from canviz.progress import Progress, silent
+from canviz.tables.lists import read_lists
 from canviz.tables.reader import preview_table, read_table
 from canviz.tables.table import Account, Table
-from canviz.tables.values import categories
+from canviz.tables.values import categories, identifiers
 
 
 @dataclass(frozen=True)
 class Loaded:
     splits: Splits
     accounts: list[Account]
-    roles: Columns
+    read: ReadOptions  # with every column's role spelt out
     field_columns: dict[str, str]  # by field name
+    example: str  # one real case, in words
 
 
 def load(
-    inputs: Inputs, read: ReadOptions, options: DataOptions, seed: int, progress: Progress = silent
+    inputs: Inputs,
+    read: ReadOptions,
+    options: DataOptions,
+    seed: int,
+    progress: Progress = silent,
+    preview: bool = False,
 ) -> Loaded:
+    """Read the files, work out what their columns mean, and make the cases.
+
+    Args:
+        preview: Use only the first rows of a long main file, to show how it would be read.
+    """
     progress("Reading", 0.0)
-    first_rows = preview_table(inputs.data, read.encoding)
-    items, users = (_optional(path, read) for path in (inputs.items, inputs.users))
-    told, told_items, told_users = _share_out(read.columns, first_rows, items, users)
-    roles = main_roles(first_rows, told)
-    del first_rows
-    if inputs.test and "history" not in roles:
-        raise InputError(
-            "--test goes with prepared rows, and no history column was recognised. An event log is "
-            "split by time; for prepared rows, name the history with --column history=NAME."
-        )
-    item_table, user_table = (
-        SideTable(table, side_roles(table, side, roles[side][0], own)) if table else None
-        for table, side, own in ((items, "item", told_items), (users, "user", told_users))
+    table = preview_table(inputs.data, read.encoding)
+    items, users, test = (
+        _optional(path, read) for path in (inputs.items, inputs.users, inputs.test)
     )
-    sift = _user_sampler(roles["user"][0], read.sample_users, seed)
-    table = read_table(inputs.data, read.encoding, sift)
-    test = _optional(inputs.test, read)
-    accounts = [found.account for found in (table, test, items, users) if found]
+    found = guess_file_roles(table, items, users, read)
+    _require_a_shape(table, found, has_test=test is not None)
+    sift = _user_sampler(table, found.main, read.sample_users, seed)
+    if not (table.whole or preview):
+        table = read_table(inputs.data, read.encoding, sift, progress=progress)
+    elif sift:
+        sift(table)
 
     progress("Making cases", 0.0)
+    test = test and _in_terms_of(test, table, found.main)
+    accounts = [own.account for own in (table, test, items, users) if own]
+    table, roles = unfold(table, found.main)
+    test = test and unfold(test, found.main)[0]
+    accounts += [own.account for own in (table, test) if own and own.account not in accounts]
+    item_table = SideTable(items, found.items) if items else None
+    user_table = SideTable(*fold_role_columns(users, found.users)) if users else None
+    if user_table and "history" in user_table.roles:
+        table, test = (own and _with_users_lists(own, roles, user_table) for own in (table, test))  # type: ignore[assignment]
+        roles = roles | {"history": roles.get("history", []) + user_table.roles["history"]}
+        lists = [
+            name for name in user_table.table.names if name in table.names and table[name].is_list
+        ]
+        user_table = replace(user_table, roles=user_table.roles | {"history": lists})
+
     planner = FieldPlanner(read)
     if "history" in roles:
-        sides = item_table, user_table
-        splits = prepared_to_splits(table, test, roles, sides, planner, options, seed)
+        splits = prepared_to_splits(
+            table, test, roles, (item_table, user_table), planner, options, seed
+        )
     else:
         log, notes = read_log(table, roles, item_table, user_table, planner, options)
         del table  # the text is several times the size of the log
@@ -67,37 +94,77 @@ def load(
         splits = log_to_splits(log, options, seed)
         splits = replace(splits, notes=(*notes, *splits.notes))
     splits = replace(splits, warnings=(*splits.warnings, *planner.warnings))
-    return Loaded(splits, accounts, roles, {field.name: field.column for field in planner.placed})
+    spelt_out = {"columns": found.main, "item_columns": found.items, "user_columns": found.users}
+    return Loaded(
+        splits,
+        accounts,
+        read.model_copy(update=spelt_out),
+        {field.name: field.column for field in planner.placed},
+        example_case(splits, "user" in roles),
+    )
 
 
 def _optional(path: Path | None, read: ReadOptions) -> Table | None:
     return read_table(path, read.encoding) if path else None
 
 
-def _share_out(
-    told: Columns, main: Table, items: Table | None, users: Table | None
-) -> tuple[Columns, Columns, Columns]:
-    """Which table each `--column` speaks of: the main one, the item table or the user table."""
-    shares: tuple[Columns, Columns, Columns] = ({}, {}, {})
-    tables = (main, items, users)
-    for role, names in told.items():
-        for name in names:
-            having = [n for n, table in enumerate(tables) if table and find_column(table, name)]
-            if role in ("item_key", "user_key"):
-                having = [1 if role == "item_key" else 2]
-            elif role in ("name", "category") and 1 in having:
-                having = [1]
-            elif role not in FIELD_ROLES or not having or name.isdecimal():
-                having = [0]
-            for number in having:
-                shares[number].setdefault(role, []).append(name)
-    return shares
+def _require_a_shape(table: Table, found: FileRoles, has_test: bool) -> None:
+    """Prepared rows need an item. An event log needs a user and a time too."""
+    roles, prepared = found.main, "history" in found.main or "history" in found.users
+    needed = [] if "shown" in roles else ["item"]
+    nested = "item" in roles and lists_in(table.sample()[roles["item"][0]]) is not None
+    if "history" in found.users:
+        needed.append("user")
+    elif not prepared and not nested:
+        needed = ["user", *needed, "time"]
+    require_roles(table, roles, needed)
+    if has_test and not prepared:
+        raise InputError(
+            "--test goes with prepared rows, and no history column was recognised. An event log is "
+            "split by time; for prepared rows, name the history with --column history=NAME."
+        )
 
 
-def _user_sampler(column: str, share: float, seed: int) -> Callable[[Table], None] | None:
+def _in_terms_of(test: Table, table: Table, roles: Columns) -> Table:
+    """The test rows, under the training file's headers."""
+    ignored = roles.get("ignore", [])
+    columns = {}
+    for name in table.names:
+        if match := find_column(test, name):
+            columns[name] = test.rows[match]
+        elif name not in ignored:
+            raise InputError(f"{test.file} lacks the column {name!r} of the training file.")
+    return replace(test, rows=pa.table(columns))
+
+
+def _with_users_lists(table: Table, roles: Columns, users: SideTable) -> Table:
+    """Each row with its user's history, and the lists beside that, from the user table."""
+    source, histories = users.table, users.roles["history"]
+    own, theirs = identifiers(table[roles["user"][0]]), identifiers(source[users.roles["user"][0]])
+    keyed = np.flatnonzero(~theirs.isna() & ~pd.Series(theirs).duplicated().to_numpy())
+    found = pd.Index(theirs[keyed].astype("str")).get_indexer(own.categories)
+    row = np.append(np.append(keyed, -1)[found], -1)[own.codes]
+    free = unassigned(source, users.roles)
+    columns = {}
+    for name in [*histories, *lists_beside(source.sample(), histories, free, pd.Index([]))]:
+        if name in table.names:
+            raise InputError(f"{table.file} and {source.file} both have {name!r}. Rename one.")
+        lists = read_lists(source[name])
+        empty = len(lists.sizes) - 1
+        columns[name] = replace(lists, index=np.append(lists.index, empty)[row]).as_cells()
+    return table.with_columns(columns)
+
+
+def _user_sampler(
+    table: Table, roles: Columns, share: float, seed: int
+) -> Callable[[Table], None] | None:
+    if share == 1:
+        return None
+    require_roles(table, roles, ["user"])
+
     def sift(block: Table) -> None:
-        ids = pd.Series(categories(block.rows[column]))
+        ids = pd.Series(categories(block[roles["user"][0]]))
         draw = uniform(pd.util.hash_pandas_object(ids, index=False).to_numpy(), seed)
         block.drop("of users outside the sample", draw >= share)
 
-    return sift if share < 1 else None
+    return sift

@@ -9,7 +9,7 @@ from canviz.data.schema import RESERVED_CODES, Schema
 from canviz.data.vocabulary import Vocabulary
 
 TABLES = ("cases", "events", "items", "vocabulary")
-_FIELD = "field:"
+_FIELD, _DETAIL = "field:", "detail:"
 
 
 def weights_file(model: str) -> str:
@@ -28,9 +28,10 @@ def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:
         for number, column in enumerate(values.T)
     }
     known = data.vocabulary.values
+    events = pd.DataFrame({"item": cases.events.item, "time": cases.events.time})
     return {
         "cases": cases.table.join(cases.fields.add_prefix(_FIELD)).assign(**spans),
-        "events": pd.DataFrame({"item": cases.events.item, "time": cases.events.time}),
+        "events": events.join(cases.events.details.add_prefix(_DETAIL)),
         "items": data.items.join(data.item_fields.drop(columns="item").add_prefix(_FIELD)),
         "vocabulary": pd.concat(
             pd.DataFrame({"field": name, "value": values}, dtype="str")
@@ -41,6 +42,7 @@ def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:
 
 def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
     table, items, words = tables["cases"], tables["items"], tables["vocabulary"]
+    events = tables["events"]
     start, stop = (
         table[[f"{name}:{number}" for number in range(len(schema.sequences))]].to_numpy()
         for name in ("start", "stop")
@@ -48,17 +50,17 @@ def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
     second = [SECOND_LABEL] if schema.second_target else []
     cases = Cases(
         table[["user", "item", "time", "label", "note", *second]],
-        _fields(table),
+        _prefixed(table, _FIELD),
         start,
         stop,
-        Events(*(tables["events"][name].to_numpy() for name in ("item", "time"))),
+        Events(events["item"].to_numpy(), events["time"].to_numpy(), _prefixed(events, _DETAIL)),
     )
     known = {
         field.name: pd.Index(words["value"][words["field"] == field.name])
         for field in schema.fields
         if field.kind != "number"
     }
-    item_fields = _fields(items).assign(item=items["id"])
+    item_fields = _prefixed(items, _FIELD).assign(item=items["id"])
     for field in schema.fields:
         if field.name not in (item_fields if field.side == "item" else cases.fields):
             raise ValueError(f"they have no field {field.name!r}")
@@ -68,6 +70,6 @@ def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
     return Dataset(schema, Vocabulary(known), items[own_columns], item_fields, cases)
 
 
-def _fields(table: pd.DataFrame) -> pd.DataFrame:
-    columns = [column for column in table if column.startswith(_FIELD)]
-    return table[columns].rename(columns=lambda column: column.removeprefix(_FIELD))
+def _prefixed(table: pd.DataFrame, prefix: str) -> pd.DataFrame:
+    columns = [column for column in table if column.startswith(prefix)]
+    return table[columns].rename(columns=lambda column: column.removeprefix(prefix))

@@ -1,1 +1,1 @@
-"""Users' files, in whatever form they were saved, as tables of text and then of values."""
+"""Users' files and frames, in whatever form they were saved, as typed Arrow tables."""

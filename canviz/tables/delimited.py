@@ -2,9 +2,11 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,26 +15,27 @@ import pyarrow.csv
 
 from canviz.arrays import Array
 from canviz.errors import InputError
-from canviz.tables.header import Header, find_header
-from canviz.tables.table import ABOVE, EMPTY, Account
+from canviz.tables.column import TEXT, tidy
+from canviz.tables.header import SAMPLE_LINES, find_header
+from canviz.tables.table import ABOVE, EMPTY, Account, Block
 
 SEPARATORS = ("\t", "::", ";", ",", "\x01", "|", " ")
-SAMPLE_LINES = 200
 _STAND_IN = "\x1f"  # for "::", as parsers take one character
 _LINES_IN_A_CELL = 100
 
 csv.field_size_limit(2**31 - 1)
 
 
-def read_delimited(
-    blocks: Iterator[str], account: Account
-) -> Iterator[tuple[Header, pa.Table, Array]]:
+def read_delimited(blocks: Iterator[str], account: Account) -> Iterator[Block]:
     """Each block's rows as text, with their line numbers."""
     first = next(blocks, "")
-    lines = first.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
-    separator = max(SEPARATORS, key=lambda candidate: _evidence(lines, candidate))
+    separator = max(SEPARATORS, key=partial(_evidence, _first_lines(first)))
+    blocks = _with_doubled_quotes(chain([first], blocks), separator)
+    first = next(blocks)
+    lines = _first_lines(first)
     quoted = separator != "::" and (separator != "\t" or _quotes_balance(lines))
     sample, ends = _split(lines, separator, quoted)
+    _refuse_unquoted_lists(sample, ends, separator)
     header = find_header(sample)
     account.read += header.title_rows
     account.skip(ABOVE, np.arange(1, header.title_rows + 1))
@@ -40,8 +43,54 @@ def read_delimited(
     for block in _whole_records(chain(first.split("\n", line - 1)[line - 1 :], blocks), quoted):
         if separator == "::":
             block = block.replace(separator, _STAND_IN)
-        yield header, *_parse(block, header.names, _character(separator), quoted, line, account)
+        rows, numbers = _parse(block, header.names, _character(separator), quoted, line, account)
+        yield Block(header, pa.table(list(map(tidy, rows.columns)), header.names), numbers)
         line += block.count("\n")
+
+
+def _first_lines(block: str) -> list[str]:
+    return block.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]
+
+
+def _with_doubled_quotes(blocks: Iterator[str], separator: str) -> Iterator[str]:
+    """Spark writes a quote inside a cell as \\", where the standard has "". Rewrite it so."""
+    mark = re.escape(separator)
+    plain = rf'(?:(?!{mark})[^"\n])*+'
+    doubled, escaped = r'"(?:[^"]|"")*+"', r'"(?:[^"\\]|\\[\s\S])*+"'
+    standard, sparks = (
+        re.compile(rf"(?:{cell}|{plain})(?:{mark}(?:{cell}|{plain}))*+$", re.MULTILINE)
+        for cell in (doubled, escaped)
+    )
+    quoted_cell = re.compile(rf"(?:^|(?<={mark})){escaped}(?={mark}|$)", re.MULTILINE)
+    by_spark = False
+    for block in blocks:
+        if not by_spark and '\\"' in block:
+            found = islice(re.finditer(r'\\"', block), SAMPLE_LINES)
+            starts = {block.rfind("\n", 0, quote.start()) + 1 for quote in found}
+            votes = (bool(sparks.match(block, n)) - bool(standard.match(block, n)) for n in starts)
+            by_spark = sum(votes) > 0
+        if by_spark and "\\" in block:
+            block = quoted_cell.sub(lambda cell: _unescaped(cell[0]), block)
+        yield block
+
+
+def _unescaped(cell: str) -> str:
+    return re.sub(r'\\(["\\])', lambda found: '""' if found[1] == '"' else "\\", cell)
+
+
+def _refuse_unquoted_lists(rows: list[list[str]], ends: list[int], separator: str) -> None:
+    """The rows with the shortest lists would fit the header, and the rest would be skipped."""
+    opening = [
+        line
+        for row, line in zip(rows, ends, strict=True)
+        if any(re.fullmatch(r"\s*\[[^\[\]]+", cell) for cell in row)
+        and any(re.fullmatch(r"[^\[\]]+\]\s*", cell) for cell in row)
+    ]
+    if 10 * len(opening) > len(rows):
+        raise InputError(
+            f"line {opening[0]} holds a list with no quotes around it, so each {separator!r} in "
+            "it starts a new column. Quote the lists, or join their entries with | or ^."
+        )
 
 
 def _character(separator: str) -> str:
@@ -117,7 +166,7 @@ def _parse(
             ignore_empty_lines=False,
             invalid_row_handler=note_ragged,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
     )
     whole = np.ones(len(rows) + len(ragged), bool)
     whole[[number for number, _ in ragged]] = False

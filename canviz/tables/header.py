@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 from canviz.errors import InputError
 from canviz.tables.limits import check_columns
 
+SAMPLE_LINES = 200
 _RECBOLE_HEADER = re.compile(r"(.+):(token|token_seq|float|float_seq)", re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T+Z-]*")
 
@@ -14,10 +16,10 @@ _NUMERIC = re.compile(r"[-+]?\d[\d.,:/ T+Z-]*")
 @dataclass(frozen=True)
 class Header:
     names: list[str]
-    first_data_row: int
-    title_rows: int  # rows above the table
-    present: bool
-    types: dict[str, str]
+    first_data_row: int = 0
+    title_rows: int = 0  # rows above the table
+    present: bool = True
+    types: dict[str, str] = field(default_factory=dict)
 
 
 def find_header(rows: list[list[str]]) -> Header:
@@ -25,6 +27,9 @@ def find_header(rows: list[list[str]]) -> Header:
     filled = [sum(map(bool, row)) for row in rows]
     if not any(filled):
         raise InputError("holds no table.")
+    if max(filled) == 1 or {len(row) for row in rows[5:] if any(row)} == {1}:
+        rows = _without_list_title(rows)
+        filled = [sum(map(bool, row)) for row in rows]
     least = min(max(filled), 2)  # a lone cell is a title, unless the table is a list
     width = _commonest([len(row) for row, n in zip(rows, filled, strict=True) if n >= least])
     check_columns(width)
@@ -48,6 +53,23 @@ def find_header(rows: list[list[str]]) -> Header:
     names = unique_names([m[1] if m else cell for m, cell in zip(typed, cells, strict=True)])
     types = {name: m[2].lower() for name, m in zip(names, typed, strict=True) if m}
     return Header(names, start + 1, start, True, types)
+
+
+def _without_list_title(rows: list[list[str]]) -> list[list[str]]:
+    """Above one column, a title has an empty row under it, or is a phrase above single words."""
+    texts = [" ".join(filter(None, row)) for row in rows]
+    used = [number for number, text in enumerate(texts) if text]
+    phrases_below = 2 * sum(" " in texts[number] for number in used[5:]) > len(used[5:])
+    start = 0
+    for number, following in pairwise(used[:5]):
+        header_follows = _reads_as_header([texts[following]], [[texts[n]] for n in used[5:]])
+        if following > number + 1:
+            is_title = header_follows or " " in texts[number]
+        else:
+            is_title = header_follows and " " in texts[number] and not phrases_below
+        if is_title:
+            start = following
+    return [[] for _ in range(start)] + rows[start:]
 
 
 def unique_names(cells: list[str]) -> list[str]:

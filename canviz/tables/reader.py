@@ -1,33 +1,50 @@
-"""Any supported file or folder as one table of text."""
+"""The one way in: any supported file, folder or frame as a typed table."""
 
+import io
+import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
-from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from canviz.errors import InputError
+from canviz.progress import Progress, silent
+from canviz.tables.column import TEXT
+from canviz.tables.columnar import read_arrow, read_delta, read_orc, read_parquet
 from canviz.tables.delimited import read_delimited
+from canviz.tables.frames import frame_table
+from canviz.tables.header import Header
+from canviz.tables.json_lines import read_json_lines
 from canviz.tables.limits import MAX_ROWS
-from canviz.tables.table import EMPTY, Account, Table
-from canviz.tables.text import Source, file_source, is_data_file, text_blocks, zip_sources
-from canviz.tables.typed import Block, read_json_lines, read_parquet, read_workbook
+from canviz.tables.sources import DELTA_LOG, Source, different_tables, find_sources
+from canviz.tables.table import EMPTY, Account, Block, Table, concat_tables
+from canviz.tables.text import text_blocks
+from canviz.tables.workbook import read_workbook
 
-_NOTHING = pa.array(["", "\\N"], pa.large_string())  # the second is how Hive and MySQL write null
+Rows: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
+
+PREVIEW_ROWS = 100_000
+PROGRESS_ROWS = 2_000_000
+PREVIEW_BYTES = 64 * 2**20
 _UNREADABLE = (
     OSError,
     EOFError,
     LookupError,
+    UnicodeError,  # half of a surrogate pair, which JSON can spell
     RuntimeError,  # what zipfile raises for a password
     zlib.error,
+    lzma.LZMAError,
     zipfile.BadZipFile,
     pa.ArrowException,
     CalamineError,
@@ -35,53 +52,62 @@ _UNREADABLE = (
 
 
 def read_table(
-    path: Path,
+    rows: Rows,
     encoding: str | None = None,
     sift: Callable[[Table], None] | None = None,
     may_be_list: bool = False,
+    progress: Progress = silent,
 ) -> Table:
-    """Read it all. `sift` may drop rows from each block, so the whole need not fit in memory."""
-    parts, held = [], 0
-    for block in _blocks(path, encoding, may_be_list):
+    """Read it all.
+
+    Args:
+        rows: A path to a file or folder, a DataFrame, or a dict of arrays.
+        encoding: Of a file of text. By default it is found.
+        sift: May drop rows from each block, so that the whole need not fit in memory.
+        may_be_list: Accept a file of one column.
+    """
+    if not isinstance(rows, str | PathLike):
+        return frame_table(rows)
+    path, parts, held = Path(rows).expanduser(), [], 0
+    for part in _parts(path, encoding, may_be_list):
         if sift:
-            sift(block)
-        parts.append(block)
-        held += len(block.rows)
+            sift(part)
+        parts.append(part)
+        held += len(part)
+        if part.account.read // PROGRESS_ROWS > (part.account.read - len(part)) // PROGRESS_ROWS:
+            progress(
+                f"Reading, past {part.account.read // PROGRESS_ROWS * PROGRESS_ROWS:,} rows", 0.0
+            )
         if held > MAX_ROWS:
             raise InputError(f"{path.name} has over {MAX_ROWS:,} rows. Set --sample-users.")
-    rows = pd.concat([part.rows for part in parts]).astype("str")
-    return Table(rows, parts[0].account, parts[0].has_header, parts[0].types)
+    return concat_tables(parts)
 
 
 def preview_table(path: Path, encoding: str | None = None) -> Table:
-    """The first few megabytes."""
-    return next(_blocks(path, encoding))
+    """The first rows, enough to tell what each column holds. `whole` says if there are no more."""
+    parts: list[Table] = []
+    rows = size = 0
+    for part in _parts(path, encoding):
+        parts.append(part)
+        rows, size = rows + len(part), size + part.rows.nbytes
+        if rows > PREVIEW_ROWS or size > PREVIEW_BYTES:
+            return replace(concat_tables(parts), whole=False)
+    return concat_tables(parts)
 
 
-def _blocks(path: Path, encoding: str | None, may_be_list: bool = False) -> Iterator[Table]:
+def _parts(path: Path, encoding: str | None, may_be_list: bool = False) -> Iterator[Table]:
     account, found = Account(file=path.name), False
     try:
-        with ExitStack() as stack:
-            sources = _sources(path, stack)
-            for source in sources:
-                partitions = re.findall(r"([^/=]+)=([^/]*)/", source.name)
-                for header, rows, lines in _read_source(source, encoding, account, stack):
-                    for key, value in partitions:
-                        if key not in rows.column_names:
-                            rows = rows.append_column(
-                                key,
-                                pa.repeat(pa.scalar(_unescape(value), _NOTHING.type), len(rows)),
-                            )
-                    account.read += len(rows)
-                    block = Table(_tidy(rows).set_axis(lines), account)
-                    if header:
-                        block.has_header, block.types = header.present, header.types
-                    if rows.num_columns < 2 and not may_be_list:
-                        raise InputError("holds no table: at least two columns are needed.")
-                    block.drop(EMPTY, block.rows.isna().all(axis=1).to_numpy())
-                    if len(block.rows):
-                        found = True
-                        yield block
+        for header, rows, lines in _blocks(path, encoding, account):
+            if rows.num_columns < 2 and not may_be_list:
+                raise InputError("holds no table: at least two columns are needed.")
+            account.read += len(rows)
+            part = Table(rows, lines, account, header.present, header.types)
+            if all(cells.null_count for cells in rows.columns):
+                part.drop(EMPTY, np.all([cells.is_null() for cells in rows.columns], axis=0))
+            if len(part):
+                found = True
+                yield part
     except InputError as error:
         raise InputError(f"{path.name} {error}") from error
     except _UNREADABLE as error:
@@ -91,47 +117,56 @@ def _blocks(path: Path, encoding: str | None, may_be_list: bool = False) -> Iter
         raise InputError("\n".join([f"{path.name} has no rows.", *account.describe()[1:]]))
 
 
-def _unescape(partition: str) -> str:
-    return "" if partition == "__HIVE_DEFAULT_PARTITION__" else unquote(partition)
+def _blocks(path: Path, encoding: str | None, account: Account) -> Iterator[Block]:
+    if (path / DELTA_LOG).is_dir():
+        yield from read_delta(path)
+        return
+    with ExitStack() as stack:
+        sources = find_sources(path, stack)
+        first: Header | None = None
+        for source in sources:
+            for header, rows, lines in _read_source(source, encoding, account):
+                first = first or header
+                if not header.present and len(header.names) == len(first.names):
+                    header, rows = first, rows.rename_columns(first.names)  # only one part has it
+                if source is not sources[0] and not _are_alike(first, header):
+                    raise different_tables(sources)
+                for key, value in source.partitions.items():
+                    if key not in rows.column_names:
+                        cells = pa.repeat(pa.scalar(value or None, TEXT), len(rows))
+                        rows = rows.append_column(key, cells)
+                yield Block(header, rows, lines)
 
 
-def _sources(path: Path, stack: ExitStack) -> list[Source]:
-    if path.is_dir():
-        names = sorted(f.relative_to(path).as_posix() for f in path.rglob("*") if f.is_file())
-        sources = [file_source(path / name, name) for name in names if is_data_file(name)]
-    elif path.suffix.lower() == ".zip":
-        sources = zip_sources(stack.enter_context(zipfile.ZipFile(path)))
-    else:
-        return [file_source(path, path.name)]
-    # Parts of one table are numbered or hashed alike; "events" beside "items" is two tables.
-    stems = [PurePosixPath(source.name).name for source in sources]
-    if len({re.sub(r"[0-9a-f-]{8,}|\d+|\..*", "", stem) for stem in stems}) > 1:
-        listed = ", ".join(stems[:5]) + ", ..." * (len(stems) > 5)
-        raise InputError(f"holds different tables ({listed}). Name each file by itself.")
-    return [source for source in sources if source.size]
+def _are_alike(first: Header, later: Header) -> bool:
+    """Parts of one table have the same columns, but for a few that came or went."""
+    if not (first.present and later.present):
+        return first.names == later.names
+    shared = len({*first.names} & {*later.names})
+    return 3 * shared >= 2 * min(len(first.names), len(later.names))
 
 
-def _read_source(
-    source: Source, encoding: str | None, account: Account, stack: ExitStack
-) -> Iterator[Block]:
-    magic = source.head(4)
-    if magic == b"PAR1":
-        yield from read_parquet(stack.enter_context(source.open()))
-    elif magic == b"PK\x03\x04":
-        yield from read_workbook(stack.enter_context(source.open()), source.size, account)
-    elif magic:
-        blocks = text_blocks(source, encoding)
+def _read_source(source: Source, encoding: str | None, account: Account) -> Iterator[Block]:
+    readers = {
+        rb"PAR1": read_parquet,
+        rb"ORC[^\w ,;]": read_orc,
+        rb"ARROW1\0": read_arrow,
+        rb"PK\x03\x04": lambda stream: read_workbook(stream, source.size, account),
+    }
+    with source.open() as stream:
+        magic = stream.read(8)
+        for start, reader in readers.items():
+            if re.match(start, magic):
+                # These formats begin at their end, which a packed stream cannot go to.
+                whole = stream if stream.seekable() else io.BytesIO(magic + stream.read())
+                whole.seek(0)
+                yield from reader(whole)
+                return
+    if magic:
+        blocks = text_blocks(source, encoding, account)
         first = next(blocks, "")
         if re.match(r"\s*(\[\s*\{|\{\s*\n)", first):
             raise InputError("is one JSON document. Save it as JSON Lines, one object a line.")
         objects = re.match(r'(?:.*\n){0,3}?\s*\{\s*"', first)
         read = read_json_lines if objects else read_delimited
         yield from read(chain([first], blocks), account)
-
-
-def _tidy(rows: pa.Table) -> pd.DataFrame:
-    """Cells without the spaces around them, and missing where nothing is left."""
-    trimmed = (pc.utf8_trim_whitespace(cells) for cells in rows.columns)
-    columns = [pc.if_else(pc.is_in(cells, _NOTHING), None, cells) for cells in trimmed]
-    frame: pd.DataFrame = pa.table(columns, rows.column_names).to_pandas()
-    return frame

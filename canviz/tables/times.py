@@ -1,4 +1,4 @@
-"""A column of text as seconds since 1970."""
+"""A column as seconds since 1970."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from canviz.arrays import Array
 from canviz.errors import InputError
+from canviz.tables.column import Column, as_text
 from canviz.tables.values import by_distinct, numbers
 
 DateOrder = Literal["day-first", "month-first"]
@@ -38,22 +39,26 @@ class Times:
     clock: bool  # dates, not just an order
 
 
-def parse_times(column: pd.Series, order: DateOrder | None) -> Times:
-    present = column.dropna()
-    sample = present.iloc[:: len(present) // 1_000 + 1]
+def parse_times(column: Column, order: DateOrder | None) -> Times:
+    """Typed times, epochs, or any one spelling of a date. `order` settles 02/03/2024."""
+    cells = column.array
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return Times(_seconds(cells.to_numpy(zero_copy_only=False)), True)
+    present = np.flatnonzero(cells.is_valid())
+    sample = column.take(present[:: len(present) // 1_000 + 1]).texts.dropna()
     if sample.str.fullmatch(r"-?[\d,' ]+([.,]\d+)?([eE]\+?\d+)?").mean() > 0.5:
         return _from_numbers(column, sample)
+    spelt = as_text(cells)
     for kind in (pa.timestamp("us"), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         try:  # ISO 8601 throughout is the usual case, and many times faster
-            moments = pa.array(column).cast(kind).to_numpy(zero_copy_only=False)
+            return Times(_seconds(spelt.cast(kind).to_numpy(zero_copy_only=False)), True)
         except pa.ArrowInvalid:
             continue
-        return Times(_seconds(pd.Series(moments)), True)
     return Times(by_distinct(column, lambda texts: _from_text(texts, order, column)), True)
 
 
-def is_time_of_day(column: pd.Series) -> bool:
-    texts = column.dropna()
+def is_time_of_day(column: Column) -> bool:
+    texts = column.texts.dropna()
     packed = (
         texts.str.fullmatch(r"[012]?\d?([0-5]\d){2}|[0-5]?\d{1,3}").all()
         and (texts.str.len() >= 5).mean() > 0.5
@@ -70,13 +75,12 @@ def wild(times: Times) -> Array:
     return np.asarray((times.seconds < low - margin) | (times.seconds > high + margin))
 
 
-def _seconds(moments: pd.Series) -> Array:
-    return np.asarray(
-        (moments.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
-    )
+def _seconds(moments: Array | pd.Series) -> Array:
+    since = np.asarray(moments, "datetime64[us]") - np.datetime64(0, "us")
+    return np.asarray(since / np.timedelta64(1, "s"))
 
 
-def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
+def _from_numbers(column: Column, sample: pd.Series) -> Times:
     if sample.str.fullmatch(r"\d[.,]\d{1,5}[eE]\+1\d").mean() > 0.9:
         raise InputError(
             f"Column {column.name!r}: times such as {sample.iloc[0]} were rounded when the file "
@@ -87,14 +91,10 @@ def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
     if layout:
         years = pd.to_datetime(sample, format=layout, errors="coerce").dt.year
         if years.between(1971, 2099).mean() > 0.95:
-            return Times(
-                _seconds(
-                    pd.to_datetime(column.str.replace(" ", ""), format=layout, errors="coerce")
-                ),
-                True,
-            )
+            spelt = column.texts.str.replace(" ", "")
+            return Times(_seconds(pd.to_datetime(spelt, format=layout, errors="coerce")), True)
     try:
-        values = pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        values = column.array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         values = numbers(column, None)
     values = np.where(np.isfinite(values), values, np.nan)
@@ -112,7 +112,7 @@ def _from_numbers(column: pd.Series, sample: pd.Series) -> Times:
     return Times(values, False)
 
 
-def _from_text(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
+def _from_text(texts: pd.Series, order: DateOrder | None, column: Column) -> Array:
     """The date and the time of day apart: a log has few distinct dates, in any spelling."""
     texts = texts.str.replace("[\u00a0\u202f]", " ", regex=True)
     texts = texts.str.replace(r"(/\d{4}):", r"\1 ", regex=True)  # a web server's log
@@ -120,19 +120,19 @@ def _from_text(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> 
     cells = pa.array(texts)
     found = pa.Table.from_struct_array(pc.extract_regex(cells, _TIME_OF_DAY)).to_pandas()
     hour, minute, second, zone_hours, zone_minutes = (
-        np.nan_to_num(numbers(found[part].str.replace(",", "."), "point"))
+        np.nan_to_num(numbers(Column.of(found[part].str.replace(",", ".")), "point"))
         for part in ("hour", "minute", "second", "zone_hours", "zone_minutes")
     )
     half = (found["early"] + found["late"]).fillna("").str.lower()
     hour = np.where(half == "", hour, hour % 12 + 12 * half.str.match("p|下"))
     zone = np.where(found["sign"] == "-", -1, 1) * (zone_hours * 3_600 + zone_minutes * 60)
-    dates = pd.Series(pc.replace_substring_regex(cells, _TIME_OF_DAY, " "), dtype="str")
-    days = by_distinct(dates.str.strip(" ,"), lambda found: _dates(found, order, column))
+    dates = pc.utf8_trim(pc.replace_substring_regex(cells, _TIME_OF_DAY, " "), " ,")
+    days = by_distinct(Column.of(dates), lambda found: _dates(found, order, column))
     valid = (hour <= 24) & (minute < 60) & (second < 61)
     return np.where(valid, days + hour * 3_600 + minute * 60 + second - zone, np.nan)
 
 
-def _dates(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Array:
+def _dates(texts: pd.Series, order: DateOrder | None, column: Column) -> Array:
     texts = texts.str.replace("[年月]", "-", regex=True).str.replace("日", "")
     parts = texts.str.extract(_YEAR_LAST).dropna()
     if (
@@ -155,9 +155,7 @@ def _dates(texts: pd.Series, order: DateOrder | None, column: pd.Series) -> Arra
     return _seconds(moments.dt.tz_localize(None).where(moments.dt.year > 1))
 
 
-def _date_order(
-    first: pd.Series, second: pd.Series, texts: pd.Series, column: pd.Series
-) -> DateOrder:
+def _date_order(first: pd.Series, second: pd.Series, texts: pd.Series, column: Column) -> DateOrder:
     day_first, month_first = first > 12, second > 12
     if day_first.any() != month_first.any() or (first == second).all():
         return "day-first" if day_first.any() else "month-first"
@@ -166,7 +164,7 @@ def _date_order(
     if day_first.any():
         example = texts[day_first.idxmax()]
         problem = f"{example} is day-first, but {texts[month_first.idxmax()]} is month-first"
-    line = column.str.contains(example, regex=False).idxmax()
+    line = column.texts.str.contains(example, regex=False).idxmax()
     raise InputError(
         f"Column {column.name!r}, line {line}: {problem}. "
         "Set --date-order day-first or --date-order month-first."

@@ -1,4 +1,4 @@
-"""Columns of text as ids, numbers, labels and lists."""
+"""A column as ids, numbers or labels."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -6,24 +6,22 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from canviz.arrays import Array
 from canviz.errors import InputError
-from canviz.tables.table import LIST_SEPARATOR
+from canviz.tables.column import Column
+from canviz.tables.limits import MAX_CELL_CHARACTERS
 
 Decimal = Literal["point", "comma"]
 MISSING_WORDS = ["na", "n/a", "#n/a", "nan", "null", "none", "nil", "\\n", "-", "?", "nat", "<na>"]
-LIST_SEPARATORS = (LIST_SEPARATOR, "^", "|", ",", ";", " ")
 _LABELS = dict.fromkeys(["true", "t", "yes", "y", "是", "click", "clicked"], 1.0)
 _LABELS |= dict.fromkeys(["false", "f", "no", "n", "否"], 0.0)
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
-def by_distinct(column: pd.Series, parse: Callable[[pd.Series], Array]) -> Array:
+def by_distinct(column: Column, parse: Callable[[pd.Series], Array]) -> Array:
     """Parse each distinct text once. A missing cell gives NaN."""
-    codes, distinct = pd.factorize(column)
-    return np.asarray(np.append(parse(pd.Series(distinct, dtype="str")), np.nan)[codes])
+    return np.asarray(np.append(parse(column.distinct), np.nan)[column.codes])
 
 
 def exact_ids(texts: pd.Series) -> pd.Series:
@@ -31,45 +29,78 @@ def exact_ids(texts: pd.Series) -> pd.Series:
     return texts.str.replace(r"^(-?\d+)[.,](?:00?|0{4,})$", r"\1", regex=True).str.normalize("NFC")
 
 
-def categories(column: pd.Series) -> pd.Categorical:
-    """Exact ids with their values sorted, so that the order of rows does not show in the codes."""
-    codes, distinct = pd.factorize(column)
-    merged, values = pd.factorize(exact_ids(pd.Series(distinct, dtype="str")), sort=True)
-    return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], values)
+def categories(
+    column: Column, spell: Callable[[pd.Series], pd.Series] = exact_ids
+) -> pd.Categorical:
+    """The values as `spell` writes them, sorted so that the codes do not show the rows' order."""
+    merged, values = pd.factorize(spell(column.distinct), sort=True)
+    codes = np.append(merged, -1).astype(np.int32)[column.codes]
+    return pd.Categorical.from_codes(codes, values, validate=False)
 
 
-def identifiers(column: pd.Series) -> pd.Categorical:
-    ids = categories(column)
-    rounded = ids.categories[ids.categories.str.fullmatch(r"-?\d[.,]\d+[eE]\+\d\d")]
-    if len(rounded):
-        line = column.index[np.argmax(ids == rounded[0])]
+def identifiers(column: Column) -> pd.Categorical:
+    """The column's ids, unless they are lists, too long, or were rounded."""
+    if column.is_list:
+        raise InputError(f"Column {column.name!r} holds lists, and a list cannot be an id.")
+    refuse_long_cells(column)
+    rounded = column.distinct.str.fullmatch(r"-?\d[.,]\d+[eE]\+\d\d").to_numpy()
+    if rounded.any():
         raise InputError(
-            f"Column {column.name!r}, line {line}: the id {rounded[0]} was rounded when the file "
-            "was saved, so different ids may have merged. Export the column as text."
+            f"{_place(column, rounded)}: the id {column.distinct[rounded.argmax()]} was rounded when "
+            "the file was saved, so different ids may have merged. Export the column as text."
         )
-    return ids
+    return categories(column)
+
+
+def refuse_long_cells(column: Column) -> None:
+    """An id, a name or a field's value is repeated all over the pages."""
+    lengths = column.distinct.str.len().to_numpy()
+    if (long := lengths > MAX_CELL_CHARACTERS).any():
+        raise InputError(
+            f"{_place(column, long)}: a cell has {lengths[long.argmax()]:,} characters, and the limit "
+            f"for an id, a name or a field is {MAX_CELL_CHARACTERS:,}. Shorten it, or leave the "
+            "column out."
+        )
+
+
+def _place(column: Column, distinct: Array) -> str:
+    """Where the first of these distinct values is."""
+    return (
+        f"Column {column.name!r}, line {column.lines[np.argmax(column.codes == distinct.argmax())]}"
+    )
 
 
 def is_missing_word(texts: pd.Series) -> Array:
     return np.asarray(texts.str.lower().isin(MISSING_WORDS))
 
 
-def numbers(column: pd.Series, decimal: Decimal | None) -> Array:
+def is_blank(column: Column) -> Array:
+    """The cells that are missing, or hold a word for that."""
+    return np.asarray(np.append(is_missing_word(column.distinct), True)[column.codes])
+
+
+def numbers(column: Column, decimal: Decimal | None) -> Array:
     """NaN where a cell is not a number."""
+    if column.is_number:
+        return _finite(column.array)
+    return by_distinct(column, lambda texts: parse_numbers(texts, decimal))
 
-    def parse(texts: pd.Series) -> Array:
-        if not texts.str.fullmatch(_NUMBER).all() or decimal == "comma":
-            texts = texts.str.replace("[\\s\u00a0\u202f'’$€£¥￥%元]", "", regex=True)
-            texts = texts.str.normalize("NFKC")
-            texts = texts.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-            if (decimal or _decimal_mark(texts, str(column.name))) == "comma":
-                texts = texts.str.replace(".", "").str.replace(",", ".")
-            texts = texts.str.replace(",", "")
-        parsed = pa.array(texts.where(texts.str.fullmatch(_NUMBER))).cast(pa.float64())
-        values = parsed.to_numpy(zero_copy_only=False)
-        return np.where(np.isfinite(values), values, np.nan)
 
-    return by_distinct(column, parse)
+def parse_numbers(texts: pd.Series, decimal: Decimal | None) -> Array:
+    """NaN where a text is not a number."""
+    if not texts.str.fullmatch(_NUMBER).all() or decimal == "comma":
+        texts = texts.str.replace("[\\s\u00a0\u202f'’$€£¥￥%元]", "", regex=True)
+        texts = texts.str.normalize("NFKC")
+        texts = texts.str.replace("\u2212", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        if (decimal or _decimal_mark(texts, str(texts.name))) == "comma":
+            texts = texts.str.replace(".", "").str.replace(",", ".")
+        texts = texts.str.replace(",", "")
+    return _finite(pa.array(texts.where(texts.str.fullmatch(_NUMBER))))
+
+
+def _finite(cells: pa.Array) -> Array:
+    values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _decimal_mark(texts: pd.Series, name: str) -> Decimal:
@@ -87,11 +118,11 @@ def _decimal_mark(texts: pd.Series, name: str) -> Decimal:
     )
 
 
-def labels(column: pd.Series) -> Array:
+def labels(column: Column) -> Array:
     """1, 0, or NaN where a cell is neither."""
 
     def parse(texts: pd.Series) -> Array:
-        number = numbers(texts.str.replace(",", "."), "point")
+        number = parse_numbers(texts.str.replace(",", "."), "point")
         spelt = keywords(texts).map(_LABELS).to_numpy(np.float64)
         return np.asarray(np.where(np.isin(number, (-1, 0, 1)), number == 1, spelt))
 
@@ -102,29 +133,3 @@ def keywords(texts: pd.Series) -> pd.Series:
     """One spelling for words that people type: any case, width or final period."""
     plain = texts.str.normalize("NFKC").str.lower().str.replace(r"\s+", " ", regex=True)
     return plain.str.replace(r"([a-z])\.$", r"\1", regex=True)
-
-
-def as_lists(column: pd.Series, whole: pd.Index | None = None) -> pd.Series:
-    """Each cell with LIST_SEPARATOR after every entry. A cell that is in `whole` is one entry."""
-    # "NA" may be an item. A lone "nan" or "None" is how pandas and Python print an empty cell.
-    texts = column.mask(is_missing_word(column) & (column != "NA")).fillna("")
-    single = texts.isin([] if whole is None else whole)
-    lists = texts.mask(single, "")
-    if lists.str.match(r"[\[(]").any():  # as Python, NumPy or JSON print a list
-        lists = lists.str.replace(r"""^[\[(]\s*|\s*[\])]$|["']""", "", regex=True)
-        lists = lists.str.replace(r"\s*\n\s*", " ", regex=True)
-    marks = (mark for mark in LIST_SEPARATORS if lists.str.contains(mark, regex=False).any())
-    lists = lists.str.replace(next(marks, LIST_SEPARATOR), LIST_SEPARATOR).mask(single, texts)
-    return lists.mask((lists != "") & ~lists.str.endswith(LIST_SEPARATOR), lists + LIST_SEPARATOR)
-
-
-def split_lists(
-    column: pd.Series, whole: pd.Index | None = None, keep_blanks: bool = False
-) -> tuple[pd.Series, Array]:
-    """The entries of every cell end to end, and the row that each came from."""
-    lists = pc.split_pattern(pa.array(as_lists(column, whole)), LIST_SEPARATOR)
-    entries = pd.Series(pc.utf8_trim_whitespace(pc.list_flatten(lists)), dtype="str")
-    owner = np.asarray(pc.list_parent_indices(lists))
-    blank = (entries == "").to_numpy()
-    kept = np.diff(owner, append=-1) == 0 if keep_blanks else ~blank
-    return entries.mask(blank)[kept].reset_index(drop=True).rename(column.name), owner[kept]

@@ -1,23 +1,22 @@
 """Score a file of prepared rows with a run's models."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
 from canviz.errors import InputError, first_problem
-from canviz.ingest.new_rows import read_new_rows
+from canviz.ingest.new_rows import find_new_roles, read_new_rows
 from canviz.ingest.options import Columns, ReadOptions
+from canviz.ingest.shapes import unfold
 from canviz.model import score_cases
 from canviz.progress import Progress, silent
-from canviz.tables.reader import read_table
+from canviz.tables.reader import Rows, read_table
 from canviz.workspace import Workspace
 
 
 def score_rows(
     space: Workspace,
-    path: Path,
+    rows: Rows,
     told: Columns,
     read: dict[str, str | None],
     progress: Progress = silent,
@@ -34,16 +33,18 @@ def score_rows(
         )
     except ValidationError as error:
         raise InputError(f"Options: {first_problem(error)}") from error
-    table = read_table(path, options.encoding)
-    scored = table.rows.copy()
+    given = read_table(rows, options.encoding, progress=progress)
+    table, roles = unfold(given, find_new_roles(given, space.data, source.read.columns, options))
+    scored = table.as_text().to_pandas().set_axis(table.lines)
     data, usable, notes = read_new_rows(
-        table, space.data, space.run.users(), source.read.columns, source.field_columns, options
+        table, space.data, space.run.users(), roles, source.field_columns, options
     )
     for model in space.models:
         logit = np.full(len(scored), np.nan)
         logit[usable] = score_cases(space.run.model(model), data, progress=progress)
         for column, values in ((f"{model}_logit", logit), (f"{model}_score", space.score(logit))):
             if column in scored:
-                raise InputError(f"{path.name} already has a column {column!r}.")
+                raise InputError(f"{given.file} already has a column {column!r}.")
             scored[column] = values.astype(np.float32)
-    return scored.rename_axis("line"), table.account.describe() + notes
+    earlier = [] if table.account is given.account else given.account.describe()
+    return scored.rename_axis("line"), earlier + table.account.describe() + notes

@@ -1,0 +1,64 @@
+"""One real case in words, in which a wrong guess at a column is plain at a glance."""
+
+import numpy as np
+import pandas as pd
+
+from canviz.data.batch import Dataset
+from canviz.data.splits import Splits
+
+SHOWN_BEHAVIOURS = 3
+LONGEST_NAME = 60
+
+
+def example_case(splits: Splits, has_users: bool) -> str:
+    """A test case's user, candidate, last three behaviours and outcome, a line for each."""
+    data, cases = splits.test, splits.test.cases
+    merit = cases.history_length.clip(max=SHOWN_BEHAVIOURS) + cases.label / 2
+    number = int(cases.measured[merit[cases.measured].argmax()])
+    time, label = cases.time[number], cases.label[number]
+    who = str(cases.table["user"].iloc[number]) if has_users else "not given"
+    if np.isfinite(time):
+        who += f", at {pd.Timestamp(time, unit='s').floor('s') if splits.clock else f'{time:g}'}"
+    if splits.negatives == "invented":
+        outcome = "chosen; a negative is invented for it"
+    else:
+        outcome = "clicked (label 1)" if label else "not clicked (label 0)"
+    return "\n".join(
+        [
+            f"User: {who}",
+            f"Candidate: {_item(data, cases.item[number])}",
+            f"Last behaviours, oldest first: {'; '.join(_behaviours(data, number)) or 'none'}",
+            f"Outcome: {outcome}",
+        ]
+    )
+
+
+def _item(data: Dataset, row: int) -> str:
+    own_id, name, category = data.items[["id", "name", "category"]].iloc[row]
+    about = [] if name == own_id else [f"id {own_id}"]
+    if isinstance(category, str):
+        about.append(f"category {_short(category)}")
+    name = _short(name) if name != own_id else f"item {_short(name)}"
+    return f"{name} ({', '.join(about)})" if about else name
+
+
+def _behaviours(data: Dataset, number: int) -> list[str]:
+    batch = data.batch(np.array([number]))
+    seen, details = batch.behaviours, data.details(batch)
+    spelt = []
+    for index in np.lexsort((-seen.back, np.nan_to_num(seen.time)))[-SHOWN_BEHAVIOURS:]:
+        text = _item(data, seen.item[index])
+        if len(data.schema.sequences) > 1:
+            text = f"{data.schema.sequences[batch.sequence[index]].name}: {text}"
+        own = details.iloc[index].dropna().head(3).items()
+        spelt.append(", ".join([text, *(spelt_detail(str(name), value) for name, value in own)]))
+    return spelt
+
+
+def spelt_detail(name: str, value: object) -> str:
+    """A behaviour's number or code after its name: "rating 4"."""
+    return f"{name} {value:.10g}" if isinstance(value, float) else f"{name} {_short(str(value))}"
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= LONGEST_NAME else f"{text[:LONGEST_NAME]}..."

@@ -1,0 +1,258 @@
+"""Which lists are histories of items, and not their categories, times or sampled negatives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from canviz.arrays import Array
+from canviz.errors import InputError
+from canviz.ingest.evidence import (
+    dates_in,
+    dependence,
+    frequencies,
+    has_fractions,
+    is_numeric,
+    padding_of,
+    recurrence,
+    shared_ids,
+)
+from canviz.ingest.headers import (
+    HISTORY,
+    HISTORY_SIZE,
+    ITEM_WORD,
+    NEGATIVES,
+    SHOWN,
+    header_key,
+    leaf,
+    words,
+)
+from canviz.ingest.roles.guess import Guess
+from canviz.ingest.roles.keys import FOLLOWS
+from canviz.tables.lists import Lists, read_lists
+
+RECURS = 0.25  # a `recurrence` above which a list looks like the same user's other rows
+AS_BY_CHANCE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class _Contender:
+    """A list that might be a history, with the evidence."""
+
+    name: str
+    given: Lists
+    behaviours: Lists  # without padding
+    ids: pd.Series  # the `frequencies` of its behaviours
+    shared: float  # with the candidates
+    recurrence: float | None
+
+    @property
+    def spelt(self) -> str:
+        return " ".join(words(self.name))
+
+    @property
+    def recurs(self) -> bool:
+        return self.recurrence is not None and self.recurrence > RECURS
+
+    @property
+    def is_random(self) -> bool:
+        return self.recurrence is not None and self.recurrence < AS_BY_CHANCE
+
+
+def is_named_like_history(name: str) -> bool:
+    key = header_key(name)
+    return bool(HISTORY.search(key)) and not HISTORY_SIZE.search(key)
+
+
+def find_histories(guess: Guess) -> None:
+    """A history shares ids with the candidate, and looks like the same user's other rows."""
+    told, candidates = guess.roles.get("history"), guess.candidates
+    if told == [] or candidates is None:
+        return
+    contenders = _contenders(guess, told or [], candidates)
+    doubts = {c.name: _doubt(guess, c, contenders, candidates) for c in contenders}
+    of_items = [c for c in contenders if not doubts[c.name]]
+    if told:
+        _refuse_wrong_history(guess, [c for c in contenders if c.name in told], of_items, doubts)
+        chosen = [c for c in of_items if c.name in told] or [
+            c for c in contenders if c.name in told
+        ]
+        if len(told) == 1:
+            return
+    else:
+        chosen = [c for c in of_items if _is_likely(guess, c, of_items, candidates)]
+        _refuse_silent_loss(guess, chosen, doubts)
+    leaders: list[str] = []
+    for group in _by_lengths(chosen):
+        found = _leaders(group)
+        if len(found) > 1 and _lengths_vary(found[0]):
+            names = [contender.name for contender in found]
+            if not told:
+                guess.settle("history", names, ": their lists always have the same length")
+                return
+        leaders += [contender.name for contender in found]
+    if leaders:
+        guess.roles["history"] = [name for name in told or guess.table.names if name in leaders]
+
+
+def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_Contender]:
+    user, found = guess.column("user"), []
+    for name in [*told, *guess.free]:
+        column = guess.table[name]
+        if not (
+            name in told or name in guess.lists or column.is_text or is_named_like_history(name)
+        ):
+            continue
+        if name not in told and name not in guess.lists and not is_named_like_history(name):
+            if not column.distinct.str.contains("[,; ]").any():
+                continue
+        given = read_lists(column, candidates.index)
+        behaviours = given.keep(padding_of(given, candidates.index)[1])
+        ids = frequencies(behaviours.entries)
+        alike = None if user is None else recurrence(behaviours, user.codes)
+        found.append(_Contender(name, given, behaviours, ids, shared_ids(ids, candidates), alike))
+    return found
+
+
+def _doubt(guess: Guess, own: _Contender, others: list[_Contender], candidates: pd.Series) -> str:
+    """Why this list does not hold items, or nothing."""
+    entries, item = own.behaviours.entries, guess.column("item")
+    if own.shared < 0.02 and len(entries) and (dates_in(entries) and not _alike(own, candidates)):
+        return "it holds times"
+    if own.shared < 0.02 and is_numeric(entries) and has_fractions(entries):
+        return "it holds fractions"
+    if len(entries) > 20 * len(own.ids) and len(own.ids) < min(0.3 * len(candidates), 30):
+        return f"it has only {len(own.ids)} different values"
+    for other in others:
+        if len(other.ids) > len(own.ids) and _decides(other.given, own.given):
+            return f"it has one value for each entry of {other.name!r}"
+    for name in guess.free_values + guess.roles.get("category", []):
+        field = guess.table[name]
+        if item is not None and not field.is_list and name != own.name:
+            closer = shared_ids(own.ids, frequencies(field)) > max(2 * own.shared, 0.3)
+            if closer and dependence(field.codes, item.codes) > FOLLOWS:
+                return f"it holds the values of {name!r}"
+    if (
+        item is not None
+        and dependence(guess.table[own.name].codes, item.codes, _users(guess)) > FOLLOWS
+    ):
+        return "it follows the candidate, not the user"
+    return ""
+
+
+def _users(guess: Guess) -> Array | None:
+    user = guess.column("user")
+    return None if user is None else user.codes
+
+
+def _alike(own: _Contender, candidates: pd.Series) -> bool:
+    """Whether its ids are as long as the candidates', which may read as dates too."""
+    return bool(abs(np.median(own.ids.index.str.len()) - np.median(candidates.index.str.len())) < 1)
+
+
+def _decides(leader: Lists, follower: Lists) -> bool:
+    if not np.array_equal(leader.lengths, follower.lengths):
+        return False
+    rows = np.arange(min(len(leader.index), 2_000))
+    (keys, _), (values, _) = leader.take(rows).spread(), follower.take(rows).spread()
+    # Where it is padding, or one user's behaviour seen again, anything beside it would agree.
+    pairs = pd.DataFrame({"key": keys.codes, "value": values.codes})
+    ways = pairs.drop_duplicates()["key"].value_counts()
+    repeated = ways.index.isin(pairs["key"][pairs["key"].duplicated()])
+    merges = pairs["value"].nunique() < 0.8 * len(ways)
+    return bool(merges and repeated.sum() >= 5 and (ways[repeated] == 1).mean() > 0.95)
+
+
+def _is_likely(
+    guess: Guess, own: _Contender, peers: list[_Contender], candidates: pd.Series
+) -> bool:
+    """The header's hint lowers the bar. Without one, the content must make the case."""
+    several = own.given.sizes.max() > 1 or own.name in guess.lists
+    covered = candidates[candidates.index.isin(own.ids.index)].sum()
+    prepared = guess.labelled or bool(guess.roles.get("label") or guess.roles.get("shown"))
+    if NEGATIVES.search(own.spelt) and not own.recurs:
+        return False
+    if is_named_like_history(own.name):
+        return several or (prepared and (own.ids.empty or own.shared > 0.1))
+    if not several or SHOWN.search(header_key(own.name)):
+        return False
+    if own.is_random and any(peer.recurs for peer in peers):
+        return False
+    if own.name in guess.lists and prepared and not guess.table.has_header:
+        return bool(own.ids.index.str.contains(r"\d").mean() > 0.9) or covered > 0.1
+    if own.name in guess.lists and ITEM_WORD.search(own.spelt) and own.shared > 0:
+        return prepared or own.recurs or not any(guess.hinted("time"))
+    return covered > 0.1 and len(own.ids) > 0.3 * len(candidates) and (prepared or own.recurs)
+
+
+def _by_lengths(contenders: list[_Contender]) -> list[list[_Contender]]:
+    """Lists whose lengths agree row by row run side by side, so only one of them leads."""
+    groups: list[list[_Contender]] = []
+    for own in contenders:
+        group = next((g for g in groups if _side_by_side(own, g[0])), None)
+        if group is None:
+            groups.append([own])
+        else:
+            group.append(own)
+    return groups
+
+
+def _side_by_side(one: _Contender, other: _Contender) -> bool:
+    return bool((one.behaviours.lengths == other.behaviours.lengths).mean() > 0.9)
+
+
+def _lengths_vary(own: _Contender) -> bool:
+    return len(np.setdiff1d(own.behaviours.lengths, 0)) > 1
+
+
+def _leaders(group: list[_Contender]) -> list[_Contender]:
+    """Those with the best claim. Each test is used only if some list passes it."""
+    most = max(own.shared for own in group)
+    group = [own for own in group if own.shared >= 0.6 * most or most < 0.02]
+    if any(own.recurs for own in group):
+        group = [own for own in group if not own.is_random]
+    group = [own for own in group if not NEGATIVES.search(own.spelt)] or group
+    if _lengths_vary(group[0]):  # with one length throughout, they may be types of behaviour
+        group = [own for own in group if _names_items(own.name)] or group
+    return group
+
+
+def _names_items(name: str) -> bool:
+    spelt = words(leaf(name))
+    bare = all(HISTORY.match(word) or word in ("id", "ids", "list", "user") for word in spelt)
+    return bare or bool(ITEM_WORD.search(" ".join(spelt)))
+
+
+def _refuse_wrong_history(
+    guess: Guess, told: list[_Contender], of_items: list[_Contender], doubts: dict[str, str]
+) -> None:
+    """A user's word stands, unless the list beside theirs is plainly the history."""
+    for own in told if guess.strict else ():
+        beside = [c for c in of_items if c is not own and _side_by_side(c, own)]
+        if any(peer in told for peer in beside):
+            continue
+        for rival in beside:
+            doubt = doubts[own.name] if rival.shared > 1.5 * own.shared else ""
+            if own.is_random and rival.recurs and rival.shared > 0.6 * own.shared:
+                doubt = "it is unlike the same user's other rows, as sampled negatives are"
+            if doubt:
+                raise InputError(
+                    f"{guess.table.file}: {own.name!r} is not a history of items: {doubt}. "
+                    f"Use {guess.flag('history', rival.name)}."
+                )
+
+
+def _refuse_silent_loss(guess: Guess, chosen: list[_Contender], doubts: dict[str, str]) -> None:
+    """A list that is called a history must not quietly turn prepared rows into an event log."""
+    for name, doubt in doubts.items():
+        if (
+            guess.strict
+            and not chosen
+            and doubt
+            and name in guess.lists
+            and is_named_like_history(name)
+        ):
+            raise InputError(
+                f"{guess.table.file}: {name!r} is named like a history of items, but {doubt}. "
+                f"Settle it with {guess.flag('history', name)} or {guess.flag('ignore', name)}."
+            )
