@@ -1,11 +1,11 @@
-"""What a list beside a history holds: times, a field of the items, or each behaviour's own value."""
+"""What a list beside a history holds: times, an item field, or each behaviour's own value."""
 
 import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
 from canviz.ingest.attributes import Entities
-from canviz.ingest.evidence import dates_in, frequencies, has_fractions, is_numeric, shared_ids
+from canviz.ingest.evidence import frequencies, has_fractions, holds_dates, is_numeric, shared_ids
 from canviz.ingest.fields import Placed, parse_detail, parse_field
 from canviz.ingest.headers import NEGATIVES, TIMES, header_key, words
 from canviz.ingest.histories import HistoryColumn, sequence_name
@@ -58,7 +58,7 @@ def behaviour_times(
     Plausible times are dates. Beside rows that have no dates, they may be a plain order.
     """
     counted = not clock and TIMES.search(" ".join(words(cells.name))) and is_numeric(cells)
-    if not len(cells) or not (counted or dates_in(cells)):
+    if not len(cells) or not (counted or holds_dates(cells)):
         return None
     seconds = parse_times(cells, date_order).seconds
     steps = np.diff(seconds)[np.diff(span) == 0]

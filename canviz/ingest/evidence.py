@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
+from canviz.errors import InputError
 from canviz.tables.column import LIST_SEPARATOR, Column
 from canviz.tables.lists import Lists, read_lists
-from canviz.tables.times import Times, parse_times
+from canviz.tables.times import parse_times
 from canviz.tables.values import categories, is_missing_word, labels, parse_numbers
 
 MIN_REPEATS = 5
@@ -95,7 +96,7 @@ def lists_in(column: Column) -> Lists | None:
     texts = column.distinct.head(2_000)
     if texts.str.contains(rf"{LIST_SEPARATOR}|^\[(?s:.*)\]$").mean() > 0.5:
         return read_lists(column)
-    if not texts.str.contains(rf"[{LIST_SEPARATOR}^|,; ]").any() or dates_in(column):
+    if not texts.str.contains(rf"[{LIST_SEPARATOR}^|,; ]").any() or holds_dates(column):
         return None
     lists = read_lists(column)
     marked = texts.str.contains(rf"[{LIST_SEPARATOR}^|]").mean() > 0.05
@@ -114,15 +115,25 @@ def _are_codes(entries: Column) -> bool:
     return bool(coded[entries.codes[~entries.missing]].mean() > 0.9)
 
 
-def dates_in(column: Column) -> Times | None:
-    """The column's first values as times, if they are plausible dates."""
+def holds_dates(column: Column) -> bool:
+    """Whether the column's first values are plausible dates, in either order of day and month."""
     cells = column.present(200)
     if column.is_list or not len(cells) or cells.distinct.str.len().median() > 60:
-        return None
-    times = parse_times(cells, "day-first")
+        return False
     low, high = _PLAUSIBLE_DATES
-    plausible = ((times.seconds > low) & (times.seconds < high)).mean() > 0.8
-    return times if times.clock and plausible else None
+    try:
+        seconds = readable_times(cells)
+    except InputError:  # numbers that were rounded, which is reported if they are the time
+        return False
+    return bool(((seconds > low) & (seconds < high)).mean() > 0.8)
+
+
+def readable_times(column: Column) -> Array:
+    """Seconds, with day and month in whichever order reads more rows, or puts them closer."""
+    readings = [parse_times(column, order).seconds for order in ("day-first", "month-first")]
+    return min(
+        readings, key=lambda seconds: (np.isnan(seconds).sum(), np.nan_to_num(seconds).std())
+    )
 
 
 def present_texts(column: Column) -> pd.Series:

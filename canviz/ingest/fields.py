@@ -10,7 +10,7 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.data.clock import CLOCK_FIELDS
 from canviz.data.schema import TAG_SEPARATOR, Kind, Side
-from canviz.ingest.evidence import dates_in, dependence, has_fractions, is_numeric, present_texts
+from canviz.ingest.evidence import dependence, has_fractions, holds_dates, is_numeric, present_texts
 from canviz.ingest.headers import AMOUNT, CODE, COUNT, OUTCOME, PRICE, TAGS, header_key, words
 from canviz.ingest.options import Columns, ReadOptions
 from canviz.metrics import auc
@@ -117,12 +117,12 @@ class FieldPlanner:
         return placed
 
     def _keep_with_behaviours(self, cells: Column, values: pd.Series) -> None:
-        """What is no input may still tell a reader about a behaviour, unless it is a date or an id."""
+        """What is no input may still tell a reader about a behaviour. A date or id does not."""
         numbered = values.nunique() > len(values) / 2 and not has_fractions(cells)
         if (
             values.nunique() > 0
             and not numbered
-            and not dates_in(cells)
+            and not holds_dates(cells)
             and cells.name not in self.details
         ):
             self.details.append(cells.name)

@@ -75,7 +75,7 @@ def sequence_name(column: str) -> str:
 def read_histories(
     table: Table, columns: list[str], free: list[str], candidates: pd.Index, options: ReadOptions
 ) -> tuple[list[HistoryColumn], list[str]]:
-    """The histories in `columns`, each with the lists among `free` that run beside it, and notes."""
+    """The histories in `columns`, each with the `free` lists that run beside it, and notes."""
     leaders = {column: read_lists(table[column], candidates) for column in columns}
     followers: dict[str, list[Lists]] = {column: [] for column in columns}
     for name, leader in lists_beside(table.sample(), columns, free, candidates).items():

@@ -4,15 +4,15 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from canviz.arrays import Array, expand_spans
 from canviz.errors import InputError
-from canviz.ingest.evidence import contained, is_binary, lists_in
+from canviz.ingest.evidence import contained, is_binary, lists_in, numbers_the_rows
 from canviz.ingest.headers import HISTORY, ITEM_WORD, RECENT, SHOWN, header_key, words
 from canviz.ingest.options import SLATE_ROLES, Columns
+from canviz.ingest.roles.guess import unassigned
 from canviz.tables.column import TEXT, Column, as_text, make_lists
 from canviz.tables.lists import Lists, read_lists
 from canviz.tables.table import Account, Table, concat_tables
@@ -38,7 +38,7 @@ def unfold(table: Table, roles: Columns) -> tuple[Table, Columns]:
 
 
 def numbered_groups(table: Table) -> dict[str, list[str]]:
-    """Columns such as hist_1 to hist_10 by their stem, oldest first, if they may be a list of items."""
+    """Columns such as hist_1 to hist_10 that may be one list, by their stem and oldest first."""
     found: dict[str, dict[int, str]] = {}
     for name in table.names if table.has_header else ():
         if (match := re.fullmatch(r"(\D+?)[\W_]*(\d+)(\D*)", name)) and not table[name].is_list:
@@ -201,7 +201,10 @@ def _unfold_slates(table: Table, roles: Columns) -> tuple[Table, Columns]:
     if len(others):
         ids = {shown: as_text(others[label].array)}
         rows = concat_tables([rows, others.with_columns(ids, [label, *lists])])
-    table.account.columns |= {shown: "the items shown"}
+    numbering = [c for c in unassigned(table, roles) if numbers_the_rows(slates.sample()[c])]
+    rows = rows.with_columns({}, numbering)
+    table.account.columns |= dict.fromkeys(numbering, "left out: it numbers the rows")
+    table.account.columns[shown] = "the items shown"
     if clicked:
         table.account.columns[clicked] = "which of them were clicked"
     roles = {role: names for role, names in roles.items() if role not in SLATE_ROLES}

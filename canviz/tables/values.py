@@ -46,8 +46,8 @@ def identifiers(column: Column) -> pd.Categorical:
     rounded = column.distinct.str.fullmatch(r"-?\d[.,]\d+[eE]\+\d\d").to_numpy()
     if rounded.any():
         raise InputError(
-            f"{_place(column, rounded)}: the id {column.distinct[rounded.argmax()]} was rounded when "
-            "the file was saved, so different ids may have merged. Export the column as text."
+            f"{_place(column, rounded)}: the id {column.distinct[rounded.argmax()]} was rounded "
+            "when the file was saved, so different ids may have merged. Export the column as text."
         )
     return categories(column)
 
@@ -57,9 +57,9 @@ def refuse_long_cells(column: Column) -> None:
     lengths = column.distinct.str.len().to_numpy()
     if (long := lengths > MAX_CELL_CHARACTERS).any():
         raise InputError(
-            f"{_place(column, long)}: a cell has {lengths[long.argmax()]:,} characters, and the limit "
-            f"for an id, a name or a field is {MAX_CELL_CHARACTERS:,}. Shorten it, or leave the "
-            "column out."
+            f"{_place(column, long)}: a cell has {lengths[long.argmax()]:,} characters, and the "
+            f"limit for an id, a name or a field is {MAX_CELL_CHARACTERS:,}. Shorten it, or leave "
+            "the column out."
         )
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.ingest.evidence import (
-    dates_in,
     dependence,
     frequencies,
     has_fractions,
+    holds_dates,
     is_numeric,
     padding_of,
     recurrence,
@@ -99,13 +99,9 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
     user, found = guess.column("user"), []
     for name in [*told, *guess.free]:
         column = guess.table[name]
-        if not (
-            name in told or name in guess.lists or column.is_text or is_named_like_history(name)
-        ):
+        plain = name in told or name in guess.lists or is_named_like_history(name)
+        if not plain and not (column.is_text and column.distinct.str.contains("[,; ]").any()):
             continue
-        if name not in told and name not in guess.lists and not is_named_like_history(name):
-            if not column.distinct.str.contains("[,; ]").any():
-                continue
         given = read_lists(column, candidates.index)
         behaviours = given.keep(padding_of(given, candidates.index)[1])
         ids = frequencies(behaviours.entries)
@@ -117,11 +113,16 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
 def _doubt(guess: Guess, own: _Contender, others: list[_Contender], candidates: pd.Series) -> str:
     """Why this list does not hold items, or nothing."""
     entries, item = own.behaviours.entries, guess.column("item")
-    if own.shared < 0.02 and len(entries) and (dates_in(entries) and not _alike(own, candidates)):
+    if (
+        own.shared < 0.02
+        and len(entries)
+        and (holds_dates(entries) and not _alike(own, candidates))
+    ):
         return "it holds times"
     if own.shared < 0.02 and is_numeric(entries) and has_fractions(entries):
         return "it holds fractions"
-    if len(entries) > 20 * len(own.ids) and len(own.ids) < min(0.3 * len(candidates), 30):
+    few = len(own.ids) < min(0.3 * len(candidates), 30, len(entries) / 20)
+    if few and not _names_items(own.name):
         return f"it has only {len(own.ids)} different values"
     for other in others:
         if len(other.ids) > len(own.ids) and _decides(other.given, own.given):
@@ -218,9 +219,10 @@ def _leaders(group: list[_Contender]) -> list[_Contender]:
 
 
 def _names_items(name: str) -> bool:
-    spelt = words(leaf(name))
-    bare = all(HISTORY.match(word) or word in ("id", "ids", "list", "user") for word in spelt)
-    return bare or bool(ITEM_WORD.search(" ".join(spelt)))
+    """Whether the header says that it lists items, and nothing more about them."""
+    others = [word for word in words(leaf(name)) if not HISTORY.match(word)]
+    last = [word for word in others if word not in ("id", "ids", "list", "user")][-1:]
+    return not last or bool(ITEM_WORD.search(last[0]))
 
 
 def _refuse_wrong_history(

@@ -1,12 +1,14 @@
 """The user, the item, the label and the other roles that take one value a row."""
 
+from itertools import chain
+
 import numpy as np
 
 from canviz.ingest.evidence import (
-    dates_in,
     dependence,
     frequencies,
     has_fractions,
+    holds_dates,
     is_binary,
     is_numeric,
     nobody,
@@ -96,7 +98,7 @@ def find_user(guess: Guess) -> None:
         guess.settle("user", _unnamed_users(guess)[:1])
         return
     *people, sessions = guess.hinted("user")
-    filled = {c: 1 - nobody(categories(table[c])).mean() for c in sum(people, sessions)}  # noqa: RUF017
+    filled = {c: 1 - nobody(categories(table[c])).mean() for c in chain(*people, sessions)}
     enough = FILLED * max(filled.values(), default=0)
     for level in (*people, sessions):
         found = [c for c in level if filled[c] >= enough > 0]
@@ -137,7 +139,7 @@ def _owners_of_sessions(guess: Guess, session: Column) -> list[str]:
         and _could_be_id(column)
         and 1 - nobody(categories(column)).mean() >= FILLED
         and dependence(column.codes, session.codes) > 0.99
-        and not dates_in(column)
+        and not holds_dates(column)
     ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from canviz.errors import InputError
-from canviz.ingest.evidence import dates_in, has_fractions, is_numeric
+from canviz.ingest.evidence import has_fractions, holds_dates, is_numeric
 from canviz.ingest.headers import ITEM_WORD, leaf, words
 from canviz.ingest.options import Columns
 from canviz.ingest.roles.guess import Flag, Guess, command_flag, resolve
@@ -101,12 +101,12 @@ def _nested_events(guess: Guess) -> str | None:
     trial = replace(guess, roles=dict(guess.roles), strict=False)
     find_item(trial)
     lists = {name: guess.lists[name] for name in guess.free if name in guess.lists}
-    if trial.roles.get("item") and not any(dates_in(own.entries) for own in lists.values()):
+    if trial.roles.get("item") and not any(holds_dates(own.entries) for own in lists.values()):
         return None
     ids = [
         name
         for name, own in lists.items()
-        if not dates_in(own.entries)
+        if not holds_dates(own.entries)
         and not (is_numeric(own.entries) and has_fractions(own.entries))
     ]
     named = [c for c in ids if ITEM_WORD.search(" ".join(words(leaf(c))))]
@@ -128,7 +128,9 @@ def _find_roles_of_events(guess: Guess, item: str) -> None:
 
     roles = {role: [short.get(c, c) for c in names] for role, names in guess.roles.items()}
     inner = Guess(events, roles | {"item": [short.get(item, item)]}, flag, guess.strict)
-    own_times = [short.get(c, c) for c in beside if c != item and dates_in(guess.lists[c].entries)]
+    own_times = [
+        short.get(c, c) for c in beside if c != item and holds_dates(guess.lists[c].entries)
+    ]
     if len(own_times) == 1:
         inner.roles.setdefault("time", own_times)
     for find in (find_label, find_user, find_time, find_behaviour, find_descriptions):

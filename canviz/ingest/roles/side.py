@@ -4,7 +4,7 @@ from functools import partial
 
 import pandas as pd
 
-from canviz.ingest.evidence import dates_in, frequencies, is_numeric
+from canviz.ingest.evidence import frequencies, holds_dates, is_numeric
 from canviz.ingest.headers import header_key
 from canviz.ingest.options import Columns
 from canviz.ingest.roles.guess import Flag, Guess, command_flag, find_column, resolve
@@ -92,7 +92,7 @@ def _is_readable(column: Column) -> bool:
     worded = texts.str.contains(r"\pL{3}|[^\x00-\x7f]") & ~texts.str.contains(
         r"://|^\S*\d\S*\d\S*$"
     )
-    return _varies_by_item(column, 0.3) and worded.mean() > 0.8 and not dates_in(column)
+    return _varies_by_item(column, 0.3) and worded.mean() > 0.8 and not holds_dates(column)
 
 
 def _find_category(guess: Guess) -> None:

@@ -18,9 +18,12 @@ def find_slate(guess: Guess) -> None:
         return
     told_item = guess.column("item")
     possible = [c for c in guess.free if c in guess.lists and not is_named_like_history(c)]
+    # Of the lists that run side by side, the ids come first, and not their prices or places.
+    ids = [column for level in guess.hinted("item", possible) for column in level]
+    possible.sort(key=lambda c: (c not in ids, not _is_named_shown(c)))
     if told_item is not None:
         possible = [told_item.name] if told_item.name in guess.lists else []
-    for shown in roles.get("shown") or sorted(possible, key=lambda c: not _is_named_shown(c)):
+    for shown in roles.get("shown") or possible:
         lists = guess.lists.get(shown) or read_lists(guess.table[shown])
         clicked = roles.get("clicked")
         if clicked is None and not carries_outcomes(lists.entries):
@@ -66,22 +69,12 @@ def _has_label(guess: Guess) -> bool:
 
 def _flags(guess: Guess, shown: Lists) -> list[str]:
     """A list of 0 and 1 beside it. Beside a row's one candidate, that would describe a history."""
-    if _has_item(guess) and not _is_named_shown(shown.name):
+    if is_binary(shown.entries) or (_has_item(guess) and not _is_named_shown(shown.name)):
         return []
     beside = [c for c in guess.free if c in guess.lists and run_side_by_side(shown, guess.lists[c])]
     flags = [c for c in beside if is_binary(guess.lists[c].entries)]
-    ids = max(
-        beside, key=lambda c: (_is_named_shown(c), c in guess.hinted("item", beside)[0]), default=""
-    )
-    if (
-        not flags
-        or is_binary(shown.entries)
-        or ids not in (shown.name, "")
-        and shown.name in beside
-    ):  # noqa: RUF021
-        return []
-    named = [c for c in flags if CLICKED.search(header_key(c)) or "label" in header_key(c)]
-    guess.settle("clicked", named or flags)
+    labels = [c for level in guess.hinted("label", flags) for c in level]
+    guess.settle("clicked", labels or [c for c in flags if CLICKED.search(header_key(c))] or flags)
     return guess.roles.get("clicked", [])
 
 

@@ -3,13 +3,19 @@
 import numpy as np
 
 from canviz.arrays import Array
-from canviz.errors import InputError
-from canviz.ingest.evidence import dates_in, dependence, frequencies, is_numeric, shared_ids
+from canviz.ingest.evidence import (
+    dependence,
+    frequencies,
+    holds_dates,
+    is_numeric,
+    readable_times,
+    shared_ids,
+)
 from canviz.ingest.headers import header_key
 from canviz.ingest.roles.guess import Guess
 from canviz.ingest.roles.keys import FILLED, FOLLOWS
 from canviz.tables.column import Column
-from canviz.tables.times import DAY, is_time_of_day, parse_times
+from canviz.tables.times import DAY, is_time_of_day
 
 _UNITS = (DAY, 3_600, 60, 1)
 
@@ -40,7 +46,7 @@ def find_time(guess: Guess) -> None:
     if (
         len(found) == len(clocks) == 1
         and found[0] in dated
-        and _unit(_seconds(table[found[0]])) == DAY
+        and _unit(readable_times(table[found[0]])) == DAY
     ):
         guess.roles["time"] = found + clocks
     else:
@@ -49,7 +55,7 @@ def find_time(guess: Guess) -> None:
 
 def _is_filled_with_dates(guess: Guess, column: Column, hinted: bool) -> bool:
     """Of the row itself: not the day that its item came out, or that its user signed up."""
-    if 1 - column.missing.mean() < FILLED or not _reads_as_dates(column, hinted):
+    if 1 - column.missing.mean() < FILLED or not holds_dates(column):
         return False
     item, user = guess.column("item"), guess.column("user")
     if item is not None and not hinted and dependence(column.codes, item.codes) > FOLLOWS:
@@ -63,22 +69,13 @@ def _is_filled_with_dates(guess: Guess, column: Column, hinted: bool) -> bool:
     return not is_numeric(column) or all(shared_ids(own, listed) < 0.02 for listed in ids)
 
 
-def _reads_as_dates(column: Column, hinted: bool) -> bool:
-    try:
-        return dates_in(column) is not None
-    except InputError:  # rounded numbers, which only matter if they are the time
-        if hinted:
-            raise
-        return False
-
-
 def _finest(guess: Guess, column: str, dated: list[str], peers: list[str]) -> str:
     """The finest column that tells the same moments as this one, which may be itself."""
-    own = _seconds(guess.table[column])
+    own = readable_times(guess.table[column])
     unit, distinct = _unit(own), len(np.unique(own))
     same = [column]
     for other in (name for name in dated if name != column):
-        theirs = _seconds(guess.table[other])
+        theirs = readable_times(guess.table[other])
         gap = (theirs - own)[np.isfinite(theirs - own)]
         if not len(gap):
             continue
@@ -86,13 +83,7 @@ def _finest(guess: Guess, column: str, dated: list[str], peers: list[str]) -> st
         finer = len(np.unique(theirs)) > distinct and _unit(theirs) < unit
         if abs(low) <= 2 * DAY and high - low <= 3 * unit and (finer or other in peers):
             same.append(other)
-    return min(same, key=lambda name: (_unit(_seconds(guess.table[name])), header_key(name)))
-
-
-def _seconds(column: Column) -> Array:
-    """Which of day and month comes first is settled later. Here, whichever reads more rows."""
-    readings = (parse_times(column, order).seconds for order in ("day-first", "month-first"))
-    return min(readings, key=lambda seconds: (np.isnan(seconds).sum(), np.nanstd(seconds)))
+    return min(same, key=lambda name: (_unit(readable_times(guess.table[name])), header_key(name)))
 
 
 def _unit(seconds: Array) -> float:
