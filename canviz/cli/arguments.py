@@ -15,7 +15,9 @@ Adapters = Annotated[
         metavar="FILE.py", help="Run this file, and open the models that it adapts. Repeatable."
     ),
 ]
-Data = Annotated[Path, typer.Argument(help="An event log, or prepared rows with histories.")]
+Data = Annotated[
+    Path, typer.Argument(help="An event log, sessions, impressions, or prepared rows.")
+]
 Items = Annotated[Path | None, typer.Option(help="A table of item names and fields.")]
 Users = Annotated[Path | None, typer.Option(help="A table of user fields.")]
 Test = Annotated[Path | None, typer.Option(help="Prepared rows to test on, used whole.")]
@@ -28,9 +30,26 @@ ColumnFlags = Annotated[
     typer.Option(
         metavar="ROLE=NAME",
         help="A column's role, by header or by position from 1: user, item, time, behaviour, "
-        "label, second_label, history, name, category, number, categorical, tags, field, "
-        "ignore, quantity, item_key, user_key.",
+        "label, second_label, history, shown, clicked, name, category, number, categorical, "
+        "tags, field, ignore, quantity. ROLE=none switches a guess off.",
     ),
+]
+ItemColumnFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="The same for --items: item, name, category, number, categorical, tags, field, ignore.",
+    ),
+]
+UserColumnFlags = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="The same for --users: user, history, number, categorical, tags, field, ignore.",
+    ),
+]
+HistoryOrder = Annotated[
+    str | None, typer.Option(help="oldest-first or newest-first, for the lists in prepared rows.")
 ]
 Encoding = Annotated[str | None, typer.Option(help="Such as gbk or cp1250.", show_default="found")]
 DateOrder = Annotated[

@@ -14,9 +14,12 @@ from canviz.cli.arguments import (
     DecimalMark,
     Device,
     Encoding,
+    HistoryOrder,
+    ItemColumnFlags,
     Items,
     Overwrite,
     Test,
+    UserColumnFlags,
     Users,
 )
 from canviz.cli.evaluate import print_metrics
@@ -31,6 +34,8 @@ def train(
     users: Users = None,
     test: Test = None,
     column: ColumnFlags = None,
+    item_column: ItemColumnFlags = None,
+    user_column: UserColumnFlags = None,
     model: Annotated[
         list[str] | None,
         typer.Option(
@@ -50,23 +55,28 @@ def train(
     encoding: Encoding = None,
     date_order: DateOrder = None,
     decimal: DecimalMark = None,
+    history_order: HistoryOrder = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train models on your data, and write a run. Run it again to resume."""
-    from canviz.ingest.options import Inputs, parse_column_flags
+    from canviz.ingest.options import Inputs
     from canviz.runs.manifest import Source
     from canviz.training.recipe import load_recipe
     from canviz.training.watcher import Watcher
 
-    read = {"encoding": encoding, "date_order": date_order, "decimal": decimal}
-    columns = parse_column_flags(column or [])
+    read = {
+        "encoding": encoding,
+        "date_order": date_order,
+        "decimal": decimal,
+        "history_order": history_order,
+    }
     recipe = load_recipe(
         config,
         model or (),
         epochs,
         seed=seed,
         device=device,
-        read=read | {"columns": columns, "sample_users": sample_users},
+        read=read | _roles(column, item_column, user_column) | {"sample_users": sample_users},
     )
     from canviz.training.pipeline import train_run  # after the checks, as torch is slow to load
 
@@ -102,14 +112,16 @@ def sweep(
     users: Users = None,
     test: Test = None,
     column: ColumnFlags = None,
+    item_column: ItemColumnFlags = None,
+    user_column: UserColumnFlags = None,
     device: Device = None,
 ) -> None:
     """Vary a recipe's options one at a time, over several seeds, and chart the results."""
-    from canviz.ingest.options import Inputs, parse_column_flags
+    from canviz.ingest.options import Inputs
     from canviz.runs.writer import write_whole
     from canviz.training.recipe import load_recipe
 
-    recipe = load_recipe(config, device=device, read={"columns": parse_column_flags(column or [])})
+    recipe = load_recipe(config, device=device, read=_roles(column, item_column, user_column))
     from canviz.training.sweep import run_sweep
 
     inputs = Inputs(data=data, items=items, users=users, test=test)
@@ -135,6 +147,7 @@ def score(
     encoding: Encoding = None,
     date_order: DateOrder = None,
     decimal: DecimalMark = None,
+    history_order: HistoryOrder = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Add each model's logit and score to prepared rows."""
@@ -146,13 +159,25 @@ def score(
     explorer = canviz.open(run)
     last = explorer.models[-1]
     check_output(out, overwrite, f",{last}_logit,{last}_score\r\n")
-    read = {"encoding": encoding, "date_order": date_order, "decimal": decimal}
+    read = {
+        "encoding": encoding,
+        "date_order": date_order,
+        "decimal": decimal,
+        "history_order": history_order,
+    }
     told = parse_column_flags(column or [])
     with progress_bar() as show:
         scored, notes = score_rows(explorer, rows, told, read, show)
     say("\n".join(notes))
     write_whole(out, safe_csv(scored))
     say(f"Wrote {len(scored):,} rows to {out}")
+
+
+def _roles(*flags: list[str] | None) -> dict[str, object]:
+    """The flags for the main file, the item table and the user table, as options for reading."""
+    from canviz.ingest.options import ROLES, parse_column_flags
+
+    return {file: parse_column_flags(own or []) for file, own in zip(ROLES, flags, strict=True)}
 
 
 def _tell(shortfalls: list[str]) -> None:

@@ -49,4 +49,5 @@ class Log:
     user_ids: pd.Index
     users: Attributes
     catalogue: Catalogue
+    details: pd.DataFrame  # of each row, such as a rating: shown to people, and read by no model
     second_name: str | None = None

@@ -13,7 +13,8 @@ from canviz.data.impressions import known_impressions
 from canviz.data.log import Log, Rows
 from canviz.data.negatives import NO_ITEM, NegativeSampler, uniform
 from canviz.data.options import DataOptions
-from canviz.data.schema import MAX_HISTORY, Kind, Sequence, Side
+from canviz.data.schema import Kind, Side
+from canviz.data.sequences import plan_sequences
 from canviz.data.splits import (
     Negatives,
     Splits,
@@ -50,6 +51,8 @@ def log_to_splits(log: Log, options: DataOptions, seed: int) -> Splits:
     chosen, sampled = limit_parts(by_part, options, seed, builder.cases_per_decision)
     parts = [builder.cases(decisions) for decisions in chosen]
     notes += builder.decisions.notes + sampled
+    if builder.merged and not options.one_sequence:
+        notes.append(f"The rarest behaviour types share one history: {', '.join(builder.merged)}.")
     if builder.unmatched:
         notes.append(
             f"Events that are in histories only, as the item drawn for their negative could not "
@@ -120,25 +123,27 @@ class _CaseBuilder:
         self._index_histories()
 
     def _index_histories(self) -> None:
-        """Sort behaviours by type, user and time, under one key that bisection can search."""
+        """Sort behaviours by sequence, user and time, under one key that bisection can search."""
         rows = self.log.rows
         acted = rows.acts
-        behaviour = rows.behaviour[acted]
-        types = np.flatnonzero(np.bincount(behaviour)) if len(acted) else np.zeros(1, int)
-        names = [rows.behaviours[number] for number in types]
-        limits = self.options.limits(names)
-        if self.options.one_sequence and len(types) > 1:
-            names, limits = ["history"], [min(sum(limits), MAX_HISTORY)]
-            types, behaviour = np.zeros(1, int), np.zeros_like(behaviour)
-        self.sequences = [Sequence(name=n, limit=k) for n, k in zip(names, limits, strict=True)]
-        self._types = types
-        self._keys = np.sort(self._key(behaviour, rows.user[acted]) + acted)
+        counts = np.bincount(rows.behaviour[acted], minlength=len(rows.behaviours))
+        self.sequences, sequence_of, self.merged = plan_sequences(
+            rows.behaviours, counts, self.options
+        )
+        self._keys = np.sort(
+            self._key(sequence_of[rows.behaviour[acted]], rows.user[acted]) + acted
+        )
         order = self._keys % len(rows.user)
-        self._events = Events(rows.item[order], rows.time[order])
+        details = self.log.details
+        details = details.iloc[order].reset_index(drop=True) if details.columns.size else details
+        if self.merged:  # a behaviour's sequence no longer tells its type
+            types = pd.Categorical.from_codes(rows.behaviour[order], rows.behaviours)
+            details = details.assign(type=types.set_categories(self.merged))
+        self._events = Events(rows.item[order], rows.time[order], details)
 
-    def _key(self, behaviour: Array | np.integer, user: Array) -> Array:
-        stream = behaviour.astype(np.int64) * len(self.log.user_ids) + user
-        return np.asarray(stream * len(self.log.rows.user))
+    def _key(self, sequence: Array | int, user: Array) -> Array:
+        history = np.asarray(sequence, np.int64) * len(self.log.user_ids) + user
+        return np.asarray(history * len(self.log.rows.user))
 
     def _spans(self, decisions: Array) -> tuple[Array, Array]:
         rows = self.log.rows
@@ -147,8 +152,8 @@ class _CaseBuilder:
         # Sorted queries bisect faster.
         by_user = np.argsort(user.astype(np.int64) * len(rows.user) + moment_starts)
         start, stop = np.empty((2, len(decisions), len(self.sequences)), np.int32)
-        for column, (kind, sequence) in enumerate(zip(self._types, self.sequences, strict=True)):
-            base = self._key(kind, user[by_user])
+        for column, sequence in enumerate(self.sequences):
+            base = self._key(column, user[by_user])
             end = np.searchsorted(self._keys, base + moment_starts[by_user])
             stop[by_user, column] = end
             start[by_user, column] = np.searchsorted(self._keys, base).clip(end - sequence.limit)

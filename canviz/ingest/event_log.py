@@ -11,10 +11,11 @@ from canviz.data.options import DataOptions
 from canviz.data.splits import Attributes, split_times
 from canviz.errors import InputError
 from canviz.ingest.attributes import Entities, SideTable
-from canviz.ingest.fields import FieldPlanner, parse_field
+from canviz.ingest.fields import FieldPlanner, Keyed, parse_detail, parse_field
 from canviz.ingest.options import Columns
-from canviz.ingest.roles import MAX_BEHAVIOUR_TYPES, field_columns
+from canviz.ingest.roles.guess import field_columns
 from canviz.ingest.rows import read_keys, read_second_label, require_two_classes
+from canviz.tables.limits import MAX_BEHAVIOUR_TYPES
 from canviz.tables.table import Table
 from canviz.tables.values import categories, keywords
 
@@ -29,7 +30,7 @@ def read_log(
 ) -> tuple[Log, list[str]]:
     """The log, and notes on it."""
     if "behaviour" in roles:
-        table.drop("with no behaviour type", table.rows[roles["behaviour"][0]].isna().to_numpy())
+        table.drop("with no behaviour type", table[roles["behaviour"][0]].missing)
     keys = read_keys(table, roles, planner.options)
     behaviour, behaviours = _behaviours(table, roles)
     user, item = (ids.codes.astype(np.int32) for ids in (keys.user, keys.item))
@@ -59,7 +60,7 @@ def read_log(
     items.add_table(item_table)
     users.add_table(user_table)
     if "name" in roles:
-        items.add_names(table.rows[roles["name"][0]].iloc[order], rows.item)
+        items.add_names(table[roles["name"][0]], item, order)
     # A joined case has its impression's columns, so those rows alone are judged.
     judged = slice(None) if rows.shown is None else rows.shown
     time = rows.time[judged]
@@ -68,8 +69,9 @@ def read_log(
     if rows.shown is not None:
         columns = _filled_in(table, columns, order[rows.shown])
     context = Attributes(pd.DataFrame(index=pd.RangeIndex(len(order))))
-    for placed in planner.place_row_columns(table, roles, columns, training, (user, item), label):
-        values = parse_field(table.rows[placed.column], placed.kind, planner.options)
+    keyed = Keyed(user, item, keys.time)
+    for placed in planner.place_row_columns(table, roles, columns, training, keyed, label):
+        values = parse_field(table[placed.column], placed.kind, planner.options)
         values = values.iloc[order].reset_index(drop=True)
         if placed.side == "context":
             context.values[placed.name], context.kinds[placed.name] = values, placed.kind
@@ -77,27 +79,31 @@ def read_log(
             entities, key = (items, rows.item) if placed.side == "item" else (users, rows.user)
             entities.add(placed, values.where(describing_rows(rows, key)), key)
     second_name = roles["second_label"][0] if "second_label" in roles else None
-    log = Log(rows, context, keys.user.categories, users.attributes, items.catalogue, second_name)
+    details = pd.DataFrame({c: parse_detail(table[c]).array.take(order) for c in planner.details})
+    for column in details:
+        table.account.columns[column] += ". It is shown with each behaviour"
+    log = Log(
+        rows, context, keys.user.categories, users.attributes, items.catalogue, details, second_name
+    )
     return log, items.notes + users.notes + notes
 
 
 def _filled_in(table: Table, columns: list[str], impressions: Array) -> list[str]:
     """The columns that have a value in some impression's row."""
-    empty = [c for c in columns if not table.rows[c].notna().to_numpy()[impressions].any()]
+    empty = [c for c in columns if table[c].missing[impressions].all()]
     table.account.columns |= dict.fromkeys(empty, "left out: no impression has a value")
     return [column for column in columns if column not in empty]
 
 
 def _behaviours(table: Table, roles: Columns) -> tuple[Array, list[str]]:
     if "behaviour" not in roles:
-        return np.zeros(len(table.rows), np.int8), ["click" if "label" in roles else "history"]
+        return np.zeros(len(table), np.int8), ["click" if "label" in roles else "history"]
     column = roles["behaviour"][0]
-    codes, written = pd.factorize(table.rows[column])
-    types = categories(keywords(pd.Series(written, dtype="str"))).take(codes)
+    types = categories(table[column], keywords)
     if len(types.categories) > MAX_BEHAVIOUR_TYPES:
         raise InputError(
             f"Column {column!r} has {len(types.categories):,} behaviour types; the limit is "
-            f"{MAX_BEHAVIOUR_TYPES}. Merge some, or pass --column ignore={column}."
+            f"{MAX_BEHAVIOUR_TYPES}. If it is no type of behaviour, pass --column behaviour=none."
         )
     counts = (f"{name} {count:,}" for name, count in types.value_counts().items())
     table.account.columns[column] = f"behaviour ({', '.join(counts)})"

@@ -10,9 +10,10 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.ingest.headers import ROLE_HEADERS, header_key
-from canviz.ingest.roles import require_roles, resolve, unassigned
+from canviz.ingest.roles.guess import command_flag, require_roles, resolve, unassigned
+from canviz.tables.column import Column
 from canviz.tables.table import Table
-from canviz.tables.values import by_distinct, is_missing_word, labels, numbers
+from canviz.tables.values import by_distinct, is_blank, labels, parse_numbers
 
 Roles = dict[str, str]
 
@@ -36,7 +37,7 @@ _HEADERS = {
     "impressions": (
         f"(n|num|total|sum)?(?:{_SHOWN})(count|cnt|num|total|sum)?|(曝光|展示|展现)(数|量|次数)?",
     ),
-    "item": ROLE_HEADERS["item"],
+    "item": ROLE_HEADERS["item"][:2],
 }
 _VIEWS = "(n|num|total|sum)?(views|pageviews|pv|shows|shown)|(view|show)(count|cnt)"
 _FEWEST_IDS = 30
@@ -52,7 +53,7 @@ def require_own_roles(told: Mapping[str, str]) -> None:
 def user_column(table: Table, told: Mapping[str, str]) -> str:
     """The column of user ids in a table of users."""
     roles = _told_roles(table, told)
-    if "user" not in roles and table.rows.shape[1] == 1:
+    if "user" not in roles and len(table.names) == 1:
         # A list of nothing else can only be meant as the units to split.
         return next(iter(_free(table, roles, _SESSION)), None) or _user_by_header(table, roles)
     return roles.get("user") or _user_by_header(table, roles)
@@ -80,28 +81,23 @@ def log_roles(table: Table, told: Mapping[str, str]) -> Roles:
     return roles
 
 
-def counts(column: pd.Series) -> Array:
+def counts(column: Column) -> Array:
     """Whole numbers from 0, or NaN where a cell is anything else."""
 
     def parse(texts: pd.Series) -> Array:
         thousands = texts.str.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.0*)?")
         if not texts.str.fullmatch("0,0+").any():  # which shows that the comma marks decimals
             texts = texts.mask(thousands, texts.str.replace(",", ""))
-        found = numbers(texts.str.replace(",", "."), "point")
+        found = parse_numbers(texts.str.replace(",", "."), "point")
         return np.where((found >= 0) & (found == np.floor(found)), found, np.nan)
 
     return by_distinct(column, parse)
 
 
-def click_counts(column: pd.Series) -> Array:
+def click_counts(column: Column) -> Array:
     """Counts, with words for yes and no as 1 and 0. NaN where a cell is neither."""
     found = counts(column)
     return np.where(np.isnan(found), labels(column), found) if np.isnan(found).any() else found
-
-
-def is_blank(column: pd.Series) -> Array:
-    """Whether each cell is empty, or a word for that, such as NULL."""
-    return np.asarray(by_distinct(column, is_missing_word) != 0)
 
 
 def _told_roles(table: Table, told: Mapping[str, str]) -> Roles:
@@ -122,28 +118,29 @@ def _by_header(table: Table, roles: Roles, role: str, patterns: tuple[str, ...])
     for pattern in patterns:
         found = _free(table, roles, pattern)
         if role == "impressions":
-            found = [name for name in found if not _is_impression_id(table.rows[name])]
+            found = [name for name in found if not _is_impression_id(table[name])]
         if found:
             return found
     return []
 
 
-def _is_impression_id(column: pd.Series) -> bool:
+def _is_impression_id(column: Column) -> bool:
     """A column called "impression" may number them, or flag them."""
-    singular = re.fullmatch("impression|impr|imp|exposure", header_key(str(column.name)))
-    return bool(singular) and column.nunique() > len(column) / 2
+    singular = re.fullmatch("impression|impr|imp|exposure", header_key(column.name))
+    return bool(singular) and len(column.distinct) > len(column) / 2
 
 
 def _user_by_header(table: Table, roles: Roles) -> str:
-    rows = table.rows
     sessions, devices = _free(table, roles, _SESSION), _free(table, roles, _DEVICE)
+    uncertain = sessions + devices + _free(table, roles, "login")
     levels = [
-        [name for name in _free(table, roles, pattern) if name not in sessions + devices]
-        for pattern in (*ROLE_HEADERS["user"], _LOGIN)
+        [name for name in _free(table, roles, pattern) if name not in uncertain]
+        for pattern in ROLE_HEADERS["user"][:2]
     ]
+    levels.append(_free(table, roles, _LOGIN))
     # "login" may be a flag, and "device" a kind of device.
     levels[-1], devices, sessions = (
-        [name for name in names if _holds_ids(rows[name])]
+        [name for name in names if _holds_ids(table[name])]
         for names in (levels[-1], devices, sessions)
     )
     found = next(filter(None, levels), devices)
@@ -155,19 +152,19 @@ def _user_by_header(table: Table, roles: Roles) -> str:
                 f"no user column was recognised, and {sessions[0]!r} seems to be a session, of "
                 "which one user may have many"
             )
-            others = [n for n in _free(table, roles) if n not in sessions and _holds_ids(rows[n])]
+            others = [n for n in _free(table, roles) if n not in sessions and _holds_ids(table[n])]
             _ask(table, "user", [*others[:3], sessions[0]], reason)
         require_roles(table, {}, ("user",))
-    blank = is_blank(rows[found[0]]).mean()
+    blank = is_blank(table[found[0]]).mean()
     for other in (name for name in devices + sessions if name != found[0] and blank > 1 - _MOSTLY):
-        if is_blank(rows[other]).mean() < blank / 2:
+        if is_blank(table[other]).mean() < blank / 2:
             reason = f"{found[0]!r} is empty in {blank:.0%} of rows, and {other!r} in far fewer"
             _ask(table, "user", [found[0], other], reason)
     return found[0]
 
 
-def _holds_ids(column: pd.Series) -> bool:
-    return bool(column.nunique() >= min(_FEWEST_IDS, max(column.count() / 4, 1)))
+def _holds_ids(column: Column) -> bool:
+    return bool(len(column.distinct) >= min(_FEWEST_IDS, max((~column.missing).sum() / 4, 1)))
 
 
 def _refuse_larger_unit(table: Table, roles: Roles) -> None:
@@ -175,10 +172,12 @@ def _refuse_larger_unit(table: Table, roles: Roles) -> None:
     others = [n for n in _free(table, roles) if n not in _free(table, roles, _BUCKET)]
     if not others:
         return
-    users = table.rows.drop_duplicates(roles["user"]).dropna(subset=[roles["user"], roles["arm"]])
-    arm = pd.factorize(users[roles["arm"]])[0] == 0
+    user, arm = table[roles["user"]].codes, table[roles["arm"]].codes
+    rows = np.unique(user, return_index=True)[1]  # one for each user
+    rows = rows[(user[rows] >= 0) & (arm[rows] >= 0)]
+    arm = pd.factorize(arm[rows])[0] == 0
     for name in others:
-        unit = pd.factorize(users[name])[0]
+        unit = table[name].take(rows).codes
         size, first = (np.bincount(unit[unit >= 0], w) for w in (None, arm[unit >= 0]))
         if len(size) < _FEWEST_IDS:
             continue
@@ -198,7 +197,9 @@ def _refuse_smaller_unit(table: Table, roles: Roles) -> None:
         return
 
     def in_both(column: str) -> float:
-        return float((table.rows.groupby(column)[roles["arm"]].nunique() > 1).mean())
+        pairs = pd.DataFrame({"unit": table[column].codes, "arm": table[roles["arm"]].codes})
+        arms = pairs[pairs.min(axis=1) >= 0].groupby("unit")["arm"].nunique()
+        return float((arms > 1).mean())
 
     for name in _free(table, roles, f"{_SESSION}|{_DEVICE}"):
         if in_both(name) <= 1 - _MOSTLY < (share := in_both(roles["user"])):
@@ -214,14 +215,14 @@ def _unnamed_impressions(table: Table, roles: Roles) -> str | None:
     below them, it may be their impressions."""
     if not (others := _free(table, roles)):
         return None
-    clicks, views = click_counts(table.rows[roles["label"]]), _free(table, roles, _VIEWS)
+    clicks, views = click_counts(table[roles["label"]]), _free(table, roles, _VIEWS)
     if not (clicks > 1).any() and not (views and header_key(roles["label"]).endswith("clicks")):
         return None
     fitting = []
     for name in others:
-        if np.isfinite(counts(table.rows[name].dropna().head(200))).sum() == 0:
+        if np.isfinite(counts(table[name].present(200))).sum() == 0:
             continue
-        shown = counts(table.rows[name])
+        shown = counts(table[name])
         both = np.isfinite(shown + clicks)
         covers = (shown >= np.fmax(clicks, 1)).mean() > _MOSTLY
         if covers and (name in views or _rise_together(shown[both], clicks[both])):
@@ -230,7 +231,7 @@ def _unnamed_impressions(table: Table, roles: Roles) -> str | None:
         return fitting[0]
     if fitting:
         raise InputError(
-            f"{table.account.file}: {roles['label']!r} counts clicks, and {_names(fitting)} may "
+            f"{table.file}: {roles['label']!r} counts clicks, and {_names(fitting)} may "
             f"count their impressions. Settle it with {_flags('impressions', fitting)}, or, if "
             f"each row is one impression, with --column impressions={ONE_A_ROW}."
         )
@@ -244,7 +245,7 @@ def _rise_together(one: Array, other: Array) -> bool:
 
 
 def _ask(table: Table, role: str, columns: list[str], reason: str) -> NoReturn:
-    raise InputError(f"{table.account.file}: {reason}. Settle it with {_flags(role, columns)}.")
+    raise InputError(f"{table.file}: {reason}. Settle it with {_flags(role, columns)}.")
 
 
 def _names(columns: list[str]) -> str:
@@ -252,5 +253,4 @@ def _names(columns: list[str]) -> str:
 
 
 def _flags(role: str, columns: list[str]) -> str:
-    spelt = (f'"{name}"' if " " in name else name for name in columns)
-    return " or ".join(f"--column {role}={name}" for name in spelt)
+    return " or ".join(command_flag(role, name) for name in columns)

@@ -62,14 +62,19 @@ class Source(Frozen):
     data_options: dict[str, Any]
     notes: list[str]
     warnings: list[str]
+    example: str = ""  # one test case in words, a line for each part
 
     def describe(self, test_cases: int) -> list[str]:
+        """Lines that tell how the files were read, and what cases were made of them."""
+        example = [f"  {line}" for line in self.example.splitlines()]
         parts = {"training": self.training_cases, "validation": self.validation_cases}
         sizes = [f"{n:,} for {part}" for part, n in (parts | {"testing": test_cases}).items() if n]
         return [
             *(line for account in self.accounts for line in account.describe()),
             f"Cases: {', '.join(sizes)}. Negatives are {self.negatives}.",
             *self.notes,
+            *(["One case, to check that the columns were read as you meant:"] if example else []),
+            *example,
             *(f"Warning: {warning}" for warning in self.warnings),
         ]
 

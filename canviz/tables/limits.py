@@ -3,6 +3,7 @@
 from canviz.errors import InputError
 
 MAX_COLUMNS = 1_000
+MAX_BEHAVIOUR_TYPES = 100
 MAX_CELL_CHARACTERS = 1_000  # of an id, a name or a field's value
 MAX_LINE_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 200 * 2**30

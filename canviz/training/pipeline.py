@@ -166,7 +166,7 @@ def _manifest(
 def _source(loaded: Loaded, recipe: Recipe) -> Source:
     splits = loaded.splits
     test = splits.test.cases.take(splits.test.cases.measured)
-    known_users = splits.train.cases.table["user"].unique()
+    new_users = ~test.table["user"].isin(splits.train.cases.table["user"].unique())
     return Source(
         negatives=splits.negatives,
         negatives_kept=recipe.data.negatives_kept,
@@ -174,14 +174,15 @@ def _source(loaded: Loaded, recipe: Recipe) -> Source:
         users_repeat=splits.users_repeat,
         training_cases=len(splits.train.cases),
         validation_cases=len(splits.validation.cases),
-        unknown_users=1 - test.table["user"].isin(known_users).mean(),
+        unknown_users=new_users.mean(),
         unknown_items=(splits.test.encoded_items["item"][test.item] == UNKNOWN).mean(),
         accounts=loaded.accounts,
-        read=recipe.read.model_copy(update={"columns": loaded.roles}),
+        read=loaded.read,
         field_columns=loaded.field_columns,
         data_options=recipe.data.model_dump(mode="json"),
         notes=list(splits.notes),
         warnings=list(splits.warnings),
+        example=loaded.example,
     )
 
 

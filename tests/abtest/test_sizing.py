@@ -103,7 +103,7 @@ def run_of(shop, tmp_path):
             "training_cases": len(splits.train.cases),
             "validation_cases": len(splits.validation.cases),
             "accounts": loaded.accounts,
-            "read": read.model_copy(update={"columns": loaded.roles}),
+            "read": loaded.read,
             "data_options": data.model_dump(mode="json"),
         }
         about = shop.about.model_copy(update={"source": shop.about.source.model_copy(update=facts)})

@@ -56,27 +56,28 @@ def _share_out(
     read: ReadOptions, main: Table, items: Table | None, users: Table | None
 ) -> FileRoles:
     """`columns` is the main file's. A header in it also reaches a side table that has that header,
-    and so does a name or a category. A side table's own roles come first."""
+    and so does a name or a category, unless the side table was given roles of its own."""
     shares: dict[str, Columns] = {"main": {}, "item": {}, "user": {}}
     tables = {"main": main, "item": items, "user": users}
     for role, names in read.columns.items():
         if not names:
             shares["main"][role] = []
         for name in names:
+            if role in ("item_key", "user_key"):
+                side = role.removesuffix("_key")
+                shares[side][side] = [name]
+                continue
             by_place = re.fullmatch(r"(column )?\d+", name)
             having = [side for side, table in tables.items() if table and find_column(table, name)]
-            if role in ("item_key", "user_key"):
-                shares[role.removesuffix("_key")][role.removesuffix("_key")] = [name]
-                continue
-            if role in ("name", "category") and "item" in having and role not in read.item_columns:
+            if "main" in having:
+                having = [side for side in having if not getattr(read, f"{side}_columns", None)]
+            if role in ("name", "category") and "item" in having:
                 own = by_place and guess_roles(main, {}, strict=False).get(role)
                 having = ["main" if own == [find_column(main, name)] else "item"]
             elif role not in FIELD_ROLES or by_place or not having:
                 having = ["main"]
             for side in having:
-                has_own = side != "main" and getattr(read, f"{side}_columns")
-                if not (has_own and "main" in having):
-                    shares[side].setdefault(role, []).append(name)
+                shares[side].setdefault(role, []).append(name)
     return FileRoles(
         shares["main"], shares["item"] | read.item_columns, shares["user"] | read.user_columns
     )

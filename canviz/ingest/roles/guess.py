@@ -15,7 +15,7 @@ from canviz.tables.column import Column
 from canviz.tables.lists import Lists
 from canviz.tables.table import Table
 
-_SEVERAL = ("time", "history", "shown", "quantity", *FIELD_ROLES)
+SEVERAL = ("time", "history", "shown", "quantity", *FIELD_ROLES)
 
 Flag = Callable[[str, str], str]
 """Spells how a user gives a column a role, for messages."""
@@ -43,7 +43,7 @@ def resolve(table: Table, told: Columns, flag: Flag = command_flag) -> Columns:
     """The told roles, under the table's own names for its columns."""
     roles: Columns = {}
     for role, names in told.items():
-        if len(names) > 1 and role not in _SEVERAL:
+        if len(names) > 1 and role not in SEVERAL:
             raise InputError(f"{flag(role, 'NAME')} is given more than once.")
         roles[role] = []
         for name in names:

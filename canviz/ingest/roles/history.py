@@ -179,6 +179,8 @@ def _is_likely(
         return False
     if own.is_random and any(peer.recurs for peer in peers):
         return False
+    if not ITEM_WORD.search(own.spelt) and own.shared < 0.7 * max(peer.shared for peer in peers):
+        return False  # such as a user's tags, whose small numbers are items' ids too
     if own.name in guess.lists and prepared and not guess.table.has_header:
         return bool(own.ids.index.str.contains(r"\d").mean() > 0.9) or covered > 0.1
     if own.name in guess.lists and ITEM_WORD.search(own.spelt) and own.shared > 0:

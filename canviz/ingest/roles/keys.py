@@ -19,11 +19,11 @@ from canviz.ingest.evidence import (
 from canviz.ingest.headers import header_key
 from canviz.ingest.roles.guess import Guess
 from canviz.tables.column import Column
+from canviz.tables.limits import MAX_BEHAVIOUR_TYPES
 from canviz.tables.values import categories, keywords
 
 FILLED = 0.9
 FOLLOWS = 0.9  # a `dependence` at which one column is taken to decide another
-MAX_TYPES_GUESSED = 100
 MAX_TYPES_UNNAMED = 20
 
 
@@ -172,7 +172,7 @@ def find_behaviour(guess: Guess) -> None:
     sure, unsure = guess.hinted("behaviour")
     if not table.has_header and not guess.roles.get("history"):
         unsure = [c for c in guess.free_values if not is_numeric(table[c])]
-    sure = [c for c in sure if fits(c, MAX_TYPES_GUESSED)]
+    sure = [c for c in sure if fits(c, MAX_BEHAVIOUR_TYPES)]
     unsure = [c for c in unsure if fits(c, MAX_TYPES_UNNAMED) and varies_within_item(c)]
     guess.settle("behaviour", sure or (unsure if table.has_header else unsure[:1]))
 

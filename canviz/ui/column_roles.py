@@ -1,0 +1,139 @@
+"""Each file's columns and their roles, which a person can correct before training."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from canviz.data.options import DataOptions
+from canviz.errors import InputError
+from canviz.ingest.load import load
+from canviz.ingest.options import Columns, Inputs, ReadOptions
+from canviz.ingest.roles.files import FileRoles, guess_file_roles
+from canviz.ingest.roles.guess import SEVERAL
+from canviz.tables.column import LIST_SEPARATOR
+from canviz.tables.reader import preview_table
+from canviz.tables.table import Table
+from canviz.ui import widgets
+
+SHOWN_ROWS = 5
+SHOWN_CHARACTERS = 120
+_BOXES = {
+    "columns": (
+        *("user", "item", "time", "behaviour", "label", "history", "shown", "clicked"),
+        *("name", "category", "quantity", "ignore"),
+    ),
+    "item_columns": ("item", "name", "category", "ignore"),
+    "user_columns": ("user", "history", "ignore"),
+}
+_LABELS = {"shown": "Items shown", "clicked": "Items clicked"}
+
+
+def confirm_roles(inputs: Inputs, options: dict[str, Any]) -> ReadOptions:
+    """Show each file with a box for each role, and return `options` with the person's changes.
+
+    A box that was never touched follows the guess, which is made again after every change.
+    """
+    paths = dict(zip(_BOXES, (inputs.data, inputs.items, inputs.users), strict=True))
+    keys = {file: f"{file} of {path}" for file, path in paths.items() if path}
+    # With a role of its own, even an empty one, a table takes none from the main file.
+    told = {file: st.session_state.setdefault(key, {"ignore": []}) for file, key in keys.items()}
+    read = ReadOptions(**options, **told)
+    tables = {file: _preview(path, read.encoding) for file, path in paths.items() if path}
+    try:
+        found = _guess(tables, read.model_dump_json(), _versions(inputs))
+    except InputError:  # the example names the cause, and the boxes stay to mend it
+        found = FileRoles(read.columns, read.item_columns, read.user_columns)
+    for file, roles in zip(_BOXES, (found.main, found.items, found.users), strict=True):
+        if file in tables:
+            _show_rows(tables[file])
+            with st.container(horizontal=True):
+                for role in _BOXES[file]:
+                    _role_box(role, tables[file].names, roles, told[file], keys[file])
+    return read
+
+
+def show_example(inputs: Inputs, read: ReadOptions) -> bool:
+    """Show one case as these roles would make it, or why they make none.
+
+    Returns:
+        Whether training is worth trying. The first rows of a long file may fail where all do not.
+    """
+    whole = _preview(inputs.data, read.encoding).whole
+    widgets.section("One case, as the files are read", "If it looks wrong, change a role above.")
+    try:
+        example, details = _example(
+            inputs.model_dump_json(), read.model_dump_json(), _versions(inputs)
+        )
+    except InputError as error:
+        widgets.error(str(error) if whole else f"From the first rows alone: {error}")
+        return not whole
+    widgets.table([], [line.split(": ", 1) for line in example.splitlines()], left=2)
+    with st.expander("How each column is used" if whole else "How the first rows are used"):
+        st.text(details)
+    return True
+
+
+def _role_box(role: str, names: list[str], roles: Columns, told: Columns, file: str) -> None:
+    key, current = f"{role} in {file}", [name for name in roles.get(role, []) if name in names]
+
+    def changed() -> None:
+        choice = st.session_state[key]
+        chosen = choice if role in SEVERAL else [name for name in [choice] if name]
+        for other, columns in list(told.items()):  # a column has one role, but an id may be a name
+            if {role, other} != {"item", "name"}:
+                told[other] = [name for name in columns if name not in chosen]
+                if columns and not told[other] and other != "ignore":
+                    del told[other]
+        told[role] = chosen
+
+    label = _LABELS.get(role, role.capitalize())
+    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 170}
+    if role in SEVERAL:
+        st.session_state[key] = current
+        st.multiselect(label, names, placeholder="(none)", **same)
+    else:
+        st.session_state[key] = current[0] if current else ""
+        st.selectbox(label, ["", *names], format_func=lambda name: name or "(none)", **same)
+
+
+def _show_rows(table: Table) -> None:
+    widgets.caption(table.file)
+    first = table.take(np.arange(len(table))[:SHOWN_ROWS]).as_text().to_pandas()
+    first = first.apply(lambda c: c.str.replace(LIST_SEPARATOR, ", ").str[:SHOWN_CHARACTERS])
+    st.dataframe(first, hide_index=True, row_height=28, placeholder="")
+
+
+def _versions(inputs: Inputs) -> list[tuple[str, int]]:
+    return [_version(path) for path in inputs.model_dump().values() if path]
+
+
+def _version(path: Path) -> tuple[str, int]:
+    """Changes when the file does, or any file in the folder."""
+    files = [path, *path.rglob("*")] if path.exists() else []
+    return str(path), max((file.stat().st_mtime_ns for file in files), default=0)
+
+
+def _preview(path: Path, encoding: str | None) -> Table:
+    return _read_preview(path, encoding, _version(path))
+
+
+@st.cache_resource(max_entries=6, ttl=600, show_spinner="Reading")
+def _read_preview(path: Path, encoding: str | None, version: tuple[str, int]) -> Table:
+    return preview_table(path, encoding)
+
+
+@st.cache_resource(max_entries=8, ttl=600, show_spinner="Looking at the columns")
+def _guess(_tables: dict[str, Table], read: str, versions: list[tuple[str, int]]) -> FileRoles:
+    main, items, users = (_tables.get(file) for file in _BOXES)
+    assert main is not None
+    return guess_file_roles(main, items, users, ReadOptions.model_validate_json(read), strict=False)
+
+
+@st.cache_resource(max_entries=8, ttl=600, show_spinner="Making a case")
+def _example(inputs: str, read: str, versions: list[tuple[str, int]]) -> tuple[str, str]:
+    files, options = Inputs.model_validate_json(inputs), ReadOptions.model_validate_json(read)
+    loaded = load(files, options, DataOptions(), seed=0, preview=True)
+    lines = [line for account in loaded.accounts for line in account.describe()]
+    return loaded.example, "\n".join([*lines, *loaded.splits.notes, *loaded.splits.warnings])
