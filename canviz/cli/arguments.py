@@ -38,7 +38,8 @@ ItemColumnFlags = Annotated[
     list[str] | None,
     typer.Option(
         metavar="ROLE=NAME",
-        help="The same for --items: item, name, category, number, categorical, tags, field, ignore.",
+        help="The same for --items: item, name, category, number, categorical, tags, field, "
+        "ignore.",
     ),
 ]
 UserColumnFlags = Annotated[

@@ -18,7 +18,7 @@ from canviz.ui.uploads import saved
 
 RUNS_FOLDER = Path("runs")
 _FILES = {
-    "data": "Event log, impressions or prepared rows",
+    "data": "Event log or prepared rows",
     "items": "Item table (optional)",
     "users": "User table (optional)",
     "test": "Test rows (optional)",

@@ -199,7 +199,10 @@ def test_placeholder_dates_and_null_users_are_skipped(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"data": LOG.assign(customer_id=1)}, "--column user=user_id or --column user=customer_id"),
+        (
+            {"data": LOG.assign(customer_id=np.arange(400) % 30)},
+            "--column user=user_id or --column user=customer_id",
+        ),
         ({"data": LOG.drop(columns="timestamp")}, "no time column.*--column time=NAME"),
         (
             {"data": LOG.assign(timestamp="never")},

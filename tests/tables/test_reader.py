@@ -3,16 +3,19 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from canviz.errors import InputError
 from canviz.tables import text
+from canviz.tables.column import TEXT, Column
 from canviz.tables.export import safe_csv
+from canviz.tables.lists import read_lists
 from canviz.tables.reader import read_table
 from canviz.tables.times import parse_times
-from canviz.tables.values import identifiers, numbers, split_lists
+from canviz.tables.values import identifiers, numbers
 
 IDS = ["007", "7", "0", "NA", "-12", "1234567890123456789", "1234567890123456788"]
 
@@ -23,12 +26,12 @@ def read(tmp_path, content, name="table.csv"):
 
 
 def column(*cells):
-    return pd.Series(cells, dtype="str", name="x", index=range(2, len(cells) + 2))
+    return Column("x", pa.array(cells, TEXT), np.arange(len(cells)) + 2)
 
 
 def test_ids_stay_exact(tmp_path):
     table = read(tmp_path, "user,item\n" + "".join(f"{text},1\n" for text in IDS))
-    assert list(identifiers(table.rows["user"])) == IDS
+    assert list(identifiers(table["user"])) == IDS
     assert list(identifiers(column("123", "123.0", "1.10"))) == ["123", "123", "1.10"]
 
 
@@ -52,7 +55,7 @@ def test_every_line_is_accounted_for_across_blocks(tmp_path, monkeypatch, block)
         "empty": (40, [14, 16]),
     }
     assert table.account.used == len(table.rows) == 48
-    assert table.rows.index[table.rows["user"] == "u4"].tolist() == list(range(17, 132, 6))
+    assert table.lines[table["user"].texts == "u4"].tolist() == list(range(17, 132, 6))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +72,7 @@ def test_every_line_is_accounted_for_across_blocks(tmp_path, monkeypatch, block)
 def test_encodings_even_when_the_first_accent_comes_late(tmp_path, monkeypatch, encoding, name):
     monkeypatch.setattr(text, "BLOCK", 1_000)
     content = "item,name\n" + "1,plain\n" * 400 + f"2,{name}\n"
-    assert read(tmp_path, content.encode(encoding)).rows["name"].iloc[-1] == name
+    assert read(tmp_path, content.encode(encoding))["name"].texts.iloc[-1] == name
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_packed_files_have_limits(tmp_path):
 
 def test_a_path_is_not_a_pattern(tmp_path):
     read(tmp_path, "a,b\n9,9\n", "log1.csv")
-    assert read(tmp_path, "a,b\n1,2\n", "log[1].csv").rows["a"].tolist() == ["1"]
+    assert read(tmp_path, "a,b\n1,2\n", "log[1].csv")["a"].texts.tolist() == ["1"]
 
 
 @settings(max_examples=200)
@@ -130,7 +133,7 @@ def test_any_bytes_give_a_table_or_a_message(tmp_path_factory, content):
 def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, separator):
     frame = pd.DataFrame(rows, columns=["item", "name"]).astype("str")
     table = read(tmp_path_factory.getbasetemp(), frame.to_csv(index=False, sep=separator))
-    assert table.rows.to_numpy().tolist() == frame.to_numpy().tolist()
+    assert table.as_text().to_pandas().to_numpy().tolist() == frame.to_numpy().tolist()
 
 
 @pytest.mark.parametrize(
@@ -180,8 +183,8 @@ def test_numbers_in_either_convention():
     "cell", ["a^b", "a\x02b", "a b", "a, b", "['a', 'b']", '["a","b"]', "['a' 'b']"]
 )
 def test_lists_in_any_spelling(cell):
-    entries, owner = split_lists(column(None, cell))
-    assert (entries.tolist(), owner.tolist()) == (["a", "b"], [1, 1])
+    entries, owner = read_lists(column(None, cell)).spread()
+    assert (entries.texts.tolist(), owner.tolist()) == (["a", "b"], [1, 1])
 
 
 def test_written_csv_holds_no_formula():
