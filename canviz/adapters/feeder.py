@@ -10,20 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from canviz.adapters.item_columns import ItemColumn
-from canviz.adapters.sample import (
-    Layout,
-    Sample,
-    SampleHistory,
-    as_text,
-    is_list,
-    list_lengths,
-    listing,
-    rectangle,
-)
+from canviz.adapters.sample import Layout, Sample, SampleHistory, as_ids, listing, rectangle
 from canviz.arrays import Array, expand_spans
 from canviz.data.batch import ADDED, Batch, Dataset, History
 from canviz.errors import InputError
 from canviz.runs.run import Run
+from canviz.tables.column import is_list, list_lengths
 
 Vocabularies = Mapping[str, Mapping[Any, int]]
 
@@ -60,7 +52,7 @@ class Encoder:
     def __call__(self, name: str, values: pa.Array, strict: bool = True) -> tuple[Array, Array]:
         """Values as the model takes them, and which could be given. Text that is not all
         numbers, and has no vocabulary, stays text."""
-        if is_list(values):
+        if is_list(values.type):
             length = list_lengths(values)
             flat = self.entries(name, pc.list_flatten(values))[0]
             slot, owner = expand_spans(0 * length, length)
@@ -68,7 +60,7 @@ class Encoder:
             cells[owner, slot] = flat
             return cells, np.ones(len(values), bool)
         if name in self.vocabularies:
-            texts = as_text(values)
+            texts = as_ids(values)
             codes = texts.map({str(k): code for k, code in self.vocabularies[name].items()})
             if self.unknown is None and strict and codes.isna().any():
                 raise InputError(
@@ -88,7 +80,7 @@ class Encoder:
             numbers = values.cast(kind, safe=False)
             numbers = numbers if strict else numbers.fill_null(0)
             return numbers.to_numpy(zero_copy_only=False), np.asarray(values.is_valid())
-        return as_text(values).to_numpy(object), np.asarray(values.is_valid())
+        return as_ids(values).to_numpy(object), np.asarray(values.is_valid())
 
     def entries(self, name: str, values: pa.Array, strict: bool = True) -> tuple[Array, Array]:
         """The same for the entries of lists, where true and false stay so: they are a mask."""

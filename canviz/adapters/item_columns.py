@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from canviz.adapters.dependence import AGREEMENT, follows
-from canviz.adapters.sample import Sample, as_text, is_list, rectangle, require_column
+from canviz.adapters.sample import Sample, as_ids, rectangle, require_column
 from canviz.ingest.headers import header_key
+from canviz.tables.column import is_list
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,19 @@ def item_columns(
     item, histories = sample.roles["item"], [history.column for history in sample.histories]
     taken = {*sample.roles.values(), *histories, *skipped}
     taken |= {name for history in sample.histories for name in history.length_columns}
-    ids = as_text(sample.columns[item])
-    past = [as_text(sample.behaviours(name, n)) for n, name in enumerate(histories)]
+    ids = as_ids(sample.columns[item])
+    past = [as_ids(sample.behaviours(name, n)) for n, name in enumerate(histories)]
     codes, singles, lists = pd.factorize(ids)[0], {}, {}
     for name in (name for name in sample.columns if name not in taken):
         values = sample.columns[name]
         if (number := sample.beside(name)) is not None:
             values = sample.behaviours(name, number)
-            if not is_list(values):
-                lists[name] = _by_item(past[number], as_text(values))
+            if not is_list(values.type):
+                lists[name] = _by_item(past[number], as_ids(values))
         else:
-            texts = pd.Series(map(str, values.to_pylist())) if is_list(values) else as_text(values)
+            texts = (
+                pd.Series(map(str, values.to_pylist())) if is_list(values.type) else as_ids(values)
+            )
             singles[name] = _by_item(ids, texts)
     found, free = [ItemColumn(item, tuple(histories))], dict(lists)
     for name in told:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from canviz.adapters.inputs import Inputs
 from canviz.adapters.module_adapter import ModuleAdapter
-from canviz.adapters.sample import Rows
 from canviz.errors import InputError
+from canviz.tables.reader import Rows
 
 _EXACT_IN_FLOAT32 = 2**24
 

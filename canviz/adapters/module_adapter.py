@@ -30,16 +30,7 @@ from canviz.adapters.module import AdaptedModule
 from canviz.adapters.probe import Probe
 from canviz.adapters.rivals import inexact_ranks
 from canviz.adapters.runner import Feed, Runner, Wiring
-from canviz.adapters.sample import (
-    Layout,
-    Rows,
-    Sample,
-    is_list,
-    list_lengths,
-    read_columns,
-    read_sample,
-    require_column,
-)
+from canviz.adapters.sample import Layout, Sample, read_sample, require_column
 from canviz.adapters.sample_run import require_same_cases, sample_run
 from canviz.adapters.submodules import Names, find_taps, likely_submodules, private_copy, unwrapped
 from canviz.anatomy import Anatomy
@@ -48,6 +39,8 @@ from canviz.model import score_cases
 from canviz.runs.manifest import Metrics
 from canviz.runs.run import Member, Run
 from canviz.runs.writer import parquet_bytes, write_whole
+from canviz.tables.column import is_list, list_lengths
+from canviz.tables.reader import Rows, read_table
 from canviz.training.recorder import gradient_norms, probe_batch, readings
 
 _CHOICES = {
@@ -298,7 +291,7 @@ class ModuleAdapter(Adapter):
     def _training_table(self, anatomy: Anatomy) -> pd.DataFrame:
         table = pd.DataFrame(self._records)
         if self.training is not None:
-            table = pd.DataFrame({n: v.to_pandas() for n, v in read_columns(self.training).items()})
+            table = read_table(self.training).rows.to_pandas()
             require_column(dict(table), "step", "training=")
         if "gate_shut" in table and anatomy.has_gates:
             recorded, present = len(table["gate_shut"].iloc[0]), anatomy.head_gates.size
@@ -321,7 +314,7 @@ def _with_masked_columns(sample: Sample, model: AdaptedModule) -> Sample:
         listed = sample.histories[probe.sequence].listed
         for name in model.feeder.read_columns():
             values = sample.columns[name]
-            if sample.beside(name) is None and is_list(values):
+            if sample.beside(name) is None and is_list(values.type):
                 fits = np.array_equal(list_lengths(values), listed)
                 if fits and checks.masked_with_history(probe, name):
                     found[name] = probe.sequence

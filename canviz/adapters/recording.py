@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from canviz.adapters.adapter import Adapter
 from canviz.adapters.item_columns import item_columns
 from canviz.adapters.names import DEFAULT_NAME, model_names
-from canviz.adapters.sample import Layout, Rows, Sample, is_list, list_lengths, listing, read_sample
+from canviz.adapters.sample import Layout, Sample, listing, read_sample
 from canviz.adapters.sample_run import require_same_cases, sample_run
 from canviz.adapters.traces import attention_trace, gate_trace
 from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
@@ -26,6 +26,8 @@ from canviz.errors import InputError
 from canviz.model import UNCHANGED, Intervention, Model, Trace
 from canviz.runs.manifest import Metrics
 from canviz.runs.run import Member, Run
+from canviz.tables.column import is_list, list_lengths
+from canviz.tables.reader import Rows
 
 _RECORDED = re.compile(r"(?:(.+?)_)?(?:(logit|score)|(attention|gates)(?:_(.+))?)", re.IGNORECASE)
 _Columns = dict[tuple[str, int], str]  # of one model, by what is recorded and of which history
@@ -152,7 +154,7 @@ def _model(sample: Sample, columns: _Columns, names: list[str]) -> RecordedModel
         if kind in ("logit", "score"):
             continue
         history, lists = sample.histories[number], sample.columns[column]
-        listed = list_lengths(lists) if is_list(lists) else np.array([-1])
+        listed = list_lengths(lists) if is_list(lists.type) else np.array([-1])
         if (wrong := listed != history.listed).any():
             raise InputError(
                 f"{column!r} should have an entry for each of {history.column!r}, and in row "
@@ -194,7 +196,7 @@ def _model(sample: Sample, columns: _Columns, names: list[str]) -> RecordedModel
 def _numbers(column: str, values: pa.Array, depth: int, bounded: bool) -> Array:
     """Lists nested up to `depth` deep, each of one length, as one array."""
     shape = [len(values)]
-    while is_list(values):
+    while is_list(values.type):
         lengths = pc.unique(pc.list_value_length(values)).to_pylist()
         if len(shape) > depth or len(lengths) != 1 or not lengths[0]:
             raise InputError(

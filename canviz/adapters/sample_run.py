@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from canviz.adapters.item_columns import ItemColumn
-from canviz.adapters.sample import Rows, Sample, as_text, guess_column, is_list, read_columns
+from canviz.adapters.sample import Sample, as_ids
 from canviz.arrays import Array, expand_spans
 from canviz.data.batch import Dataset
 from canviz.data.cases import Cases, Events, case_table
@@ -15,10 +15,19 @@ from canviz.data.negatives import REPEAT_SHARE
 from canviz.data.schema import Kind, Schema, Sequence, Side
 from canviz.data.vocabulary import Vocabulary, fit_field
 from canviz.errors import InputError
+from canviz.ingest.attributes import Entities, SideTable
+from canviz.ingest.beside import behaviour_times, detail_name, holds_other_items
+from canviz.ingest.example import example_case
+from canviz.ingest.fields import FieldPlanner, Placed, parse_detail
 from canviz.ingest.options import ReadOptions
+from canviz.ingest.prepared import NO_USERS
+from canviz.ingest.roles.guess import unassigned
+from canviz.ingest.roles.side import guess_side_roles
+from canviz.ingest.rows import read_times
 from canviz.runs.manifest import About, Source
 from canviz.runs.run import Run
-from canviz.tables.times import Times, parse_times
+from canviz.tables.column import Column, is_list
+from canviz.tables.reader import Rows, read_table
 from canviz.tables.values import labels
 
 
@@ -32,12 +41,10 @@ def sample_run(
     """A run with no models yet. Nothing is dropped or cleaned: the model's inputs are its own."""
     columns, roles, rows = sample.columns, sample.roles, len(sample)
     label = _labels(sample)
-    user = as_text(columns[roles["user"]]) if "user" in roles else pd.RangeIndex(rows).astype("str")
+    user = as_ids(columns[roles["user"]]) if "user" in roles else pd.RangeIndex(rows).astype("str")
     codes, ids = pd.factorize(pd.concat(item_texts(sample, of_items[0])), sort=True)
     candidate, past = codes[:rows], codes[rows:]
-    times = (
-        _times(columns[roles["time"]]) if "time" in roles else Times(np.full(rows, np.nan), False)
-    )
+    times = read_times(sample.table, sample.found, ReadOptions())
     length = np.array([history.length for history in sample.histories])
     stop = length.cumsum().reshape(length.shape).T
 
@@ -47,7 +54,7 @@ def sample_run(
     for own in of_items[1:]:
         name = own.of_candidate or own.of_behaviours[0]
         if parts := _item_parts(sample, own):
-            item = pd.Index(ids).get_indexer(pd.concat([as_text(of) for of, _ in parts]))
+            item = pd.Index(ids).get_indexer(pd.concat([as_ids(of) for of, _ in parts]))
             kind, values = _field(pa.chunked_array([v.cast(parts[0][1].type) for _, v in parts]))
             described[name] = "item", kind, values.groupby(item).first().reindex(range(len(ids)))
     used = {
@@ -74,7 +81,7 @@ def sample_run(
         case_fields,
         stop - length.T,
         stop,
-        Events(past.astype(np.int32), _behaviour_times(sample, times.clock)),
+        _events(sample, past.astype(np.int32), of_items, times.clock),
     )
     schema = Schema(
         fields=tuple(field for field, _ in fitted),
@@ -83,14 +90,14 @@ def sample_run(
     vocabulary = Vocabulary(
         {field.name: known for field, known in fitted if field.kind != "number"}
     )
-    catalogue = _catalogue(item_fields, items, roles["item"])
+    catalogue = _catalogue(sample, item_fields, candidate, items)
     catalogue["popularity"] = np.bincount(codes)
     data = Dataset(schema, vocabulary, catalogue, item_fields, cases)
-    return Run(_about(sample, cases, title, times.clock), data, {})
+    return Run(_about(sample, data, title, times.clock), data, {})
 
 
 def item_texts(sample: Sample, ids: ItemColumn) -> list[pd.Series]:
-    return [as_text(values) for _, values in _item_parts(sample, ids)]
+    return [as_ids(values) for _, values in _item_parts(sample, ids)]
 
 
 def require_same_cases(sample: Sample, data: Dataset) -> None:
@@ -105,14 +112,14 @@ def require_same_cases(sample: Sample, data: Dataset) -> None:
             f"{len(sample.histories)} against {cases.start.shape[1]}. {advice}"
         )
     differs = {
-        "item": ids[cases.item] != as_text(sample.columns[sample.roles["item"]]).to_numpy(),
+        "item": ids[cases.item] != as_ids(sample.columns[sample.roles["item"]]).to_numpy(),
         "label": cases.label != _labels(sample),
     }
     for number, history in enumerate(sample.histories):
         event, owner = expand_spans(cases.start[:, number], cases.stop[:, number])
         unlike = np.bincount(owner, minlength=len(cases)) != history.length
         if not unlike.any():
-            given = as_text(sample.behaviours(history.column, number)).to_numpy()
+            given = as_ids(sample.behaviours(history.column, number)).to_numpy()
             unlike[owner[ids[cases.events.item[event]] != given]] = True
         differs[f"history {history.column!r}"] = unlike
     for what, unlike in differs.items():
@@ -124,7 +131,7 @@ def require_same_cases(sample: Sample, data: Dataset) -> None:
 def _item_parts(sample: Sample, column: ItemColumn) -> list[tuple[pa.Array, pa.Array]]:
     """Item ids with this column's values: of the candidates, then of each history."""
     parts = []
-    if column.of_candidate and not is_list(sample.columns[column.of_candidate]):
+    if column.of_candidate and not is_list(sample.columns[column.of_candidate].type):
         parts.append((sample.columns[sample.roles["item"]], sample.columns[column.of_candidate]))
     for name in column.of_behaviours:
         number = sample.beside(name) or 0
@@ -139,11 +146,12 @@ def _item_parts(sample: Sample, column: ItemColumn) -> list[tuple[pa.Array, pa.A
 
 def _labels(sample: Sample) -> Array:
     name = sample.roles["label"]
-    texts = as_text(sample.columns[name])
-    label = labels(texts)
+    texts, label = sample.table[name].texts, labels(sample.table[name])
     if np.isnan(label).any():
         row = np.isnan(label).argmax()
-        raise InputError(f"The label {name!r} should be 0 or 1, and is {texts[row]} in row {row}.")
+        raise InputError(
+            f"The label {name!r} should be 0 or 1, and is {texts.iloc[row]} in row {row}."
+        )
     if label.min() == label.max():
         raise InputError(f"The label {name!r} is {label[0]:.0f} in every row. AUC needs both.")
     return label.astype(np.int8)
@@ -152,47 +160,60 @@ def _labels(sample: Sample) -> Array:
 def _field(values: pa.Array) -> tuple[Kind, pd.Series]:
     if pa.types.is_floating(values.type):
         return "number", pd.Series(values.to_numpy(zero_copy_only=False), dtype=float)
-    texts = as_text(values)
+    texts = as_ids(values)
     numbers = pd.to_numeric(texts, errors="coerce")
     fractions = numbers.count() == texts.count() and (numbers.dropna() % 1).any()
     return ("number", numbers.astype(float)) if fractions else ("category", texts)
 
 
-def _times(values: pa.Array) -> Times:
-    return parse_times(as_text(values).rename("time"), None)
+def _events(sample: Sample, item: Array, of_items: list[ItemColumn], clock: bool) -> Events:
+    """The behaviours, with the times, numbers and codes that the lists beside them hold."""
+    of_item = {name for column in of_items for name in column.of_behaviours}
+    times, details = [], []
+    for number, history in enumerate(sample.histories):
+        row = np.repeat(np.arange(len(sample)), history.length)
+        entries = pd.Categorical(as_ids(sample.behaviours(history.column, number)))
+        seconds, own = None, {}
+        for name in sample.columns:
+            if sample.beside(name) != number or name in of_item:
+                continue
+            cells = Column.of(sample.behaviours(name, number), name)
+            if cells.is_list or len(cells.distinct) < 2:  # a vector, or a mask
+                continue
+            if seconds is None and (found := behaviour_times(cells, row, clock)) is not None:
+                seconds = found
+            elif not holds_other_items(cells, entries):
+                own[detail_name(name, history.column)] = parse_detail(cells)
+        times.append(np.full(len(row), np.nan) if seconds is None else seconds)
+        details.append(pd.DataFrame(own, pd.RangeIndex(len(row))))
+    return Events(item, np.concatenate(times), pd.concat(details, ignore_index=True))
 
 
-def _behaviour_times(sample: Sample, clock: bool) -> Array:
-    """Known only where a list beside the history holds dates."""
-    seconds = [np.full(len(history.entries), np.nan) for history in sample.histories]
-    for name in sample.columns if clock else ():
-        number = sample.beside(name)
-        if number is not None and name.lower().rstrip("s").endswith(("time", "timestamp", "_t")):
-            found = _times(sample.behaviours(name, number))
-            seconds[number] = found.seconds if found.clock else seconds[number]
-    return np.concatenate(seconds)
-
-
-def _catalogue(item_fields: pd.DataFrame, items: Rows | None, key: str) -> pd.DataFrame:
-    ids = item_fields["item"]
-    words = {"name": ids, "category": pd.Series(None, ids.index, "str")}
-    for role in words:
-        if name := guess_column(role, list(item_fields)):
-            words[role] = item_fields[name].astype("str").fillna(words[role])
-    if items is not None:
-        table = {n: as_text(v) for n, v in read_columns(items).items() if not is_list(v)}
-        own = table[key if key in table else guess_column("item", list(table)) or next(iter(table))]
-        if not own.isin(ids).any():
+def _catalogue(
+    sample: Sample, item_fields: pd.DataFrame, candidate: Array, table: Rows | None
+) -> pd.DataFrame:
+    """Each item's id, name and category: from the item table, or else from the rows."""
+    ids = pd.Index(item_fields["item"])
+    items = Entities("item", ids, FieldPlanner(ReadOptions()))
+    if table is not None:
+        given = read_table(table)
+        roles = guess_side_roles(
+            given, "item", {}, Column.of(ids, sample.roles["item"]), strict=False
+        )
+        if not given[roles["item"][0]].distinct.isin(ids).any():
             raise InputError(f"items= has none of the rows' item ids, such as {ids[0]!r}.")
-        for role in words:
-            if name := guess_column(role, list(table)):
-                words[role] = ids.map(table[name].groupby(own).first()).fillna(words[role])
-    return pd.DataFrame({"id": ids} | words)
+        items.add_table(SideTable(given, roles | {"ignore": unassigned(given, roles)}))
+    for name in sample.found.get("name", []):
+        items.add_names(sample.table[name], candidate)
+    for name in sample.found.get("category", []):
+        if name in item_fields:
+            placed = Placed(name, "category", "item", items.kinds.get("category", "category"))
+            items.add(placed, item_fields[name].astype("str"), np.arange(len(ids)))
+    return items.catalogue.table
 
 
-def _about(sample: Sample, cases: Cases, title: str, clock: bool) -> About:
-    repeats = cases.repeat_count()[cases.label == 1] > 0
-    no_users = "The rows have no user column, so intervals treat each row as another user."
+def _about(sample: Sample, data: Dataset, title: str, clock: bool) -> About:
+    repeats = data.cases.repeat_count()[data.cases.label == 1] > 0
     source = Source(
         negatives="given",
         negatives_kept=1.0,
@@ -214,6 +235,7 @@ def _about(sample: Sample, cases: Cases, title: str, clock: bool) -> About:
                 for h in sample.histories
             ),
         ],
-        warnings=[] if "user" in sample.roles else [no_users],
+        warnings=[] if "user" in sample.roles else [NO_USERS],
+        example=example_case(data, "user" in sample.roles, clock, invented=False),
     )
     return About(title=title, credit="", user_word="user", action_word="clicked", source=source)

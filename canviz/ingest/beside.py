@@ -41,7 +41,7 @@ def use_lists_beside(
         elif field:
             items.add(field, parse_field(cells, field.kind, options), key)
             use = f"the {field.name} of each entry of {history.column}"
-        elif _holds_other_items(cells, history):
+        elif holds_other_items(cells, history.entries):
             use = f"left out: other items beside {history.column}, such as sampled negatives"
         else:
             history.details[detail_name(column, history.column)] = values = parse_detail(cells)
@@ -97,9 +97,10 @@ def _field_told(
     return best if best and merits[best] > 0 else None
 
 
-def _holds_other_items(cells: Column, history: HistoryColumn) -> bool:
+def holds_other_items(cells: Column, history: pd.Categorical) -> bool:
+    """Whether the entries beside a history's are items too, as sampled negatives are."""
     if NEGATIVES.search(" ".join(words(cells.name))):
         return True
-    own = pd.Series(history.entries).value_counts(normalize=True)
+    own = pd.Series(history).value_counts(normalize=True)
     own.index = own.index.astype("str")
     return not has_fractions(cells) and shared_ids(frequencies(cells), own) > 0.8

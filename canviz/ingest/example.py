@@ -4,22 +4,21 @@ import numpy as np
 import pandas as pd
 
 from canviz.data.batch import Dataset
-from canviz.data.splits import Splits
 
 SHOWN_BEHAVIOURS = 3
 LONGEST_NAME = 60
 
 
-def example_case(splits: Splits, has_users: bool) -> str:
+def example_case(data: Dataset, has_users: bool, clock: bool, invented: bool) -> str:
     """A test case's user, candidate, last three behaviours and outcome, a line for each."""
-    data, cases = splits.test, splits.test.cases
+    cases = data.cases
     merit = cases.history_length.clip(max=SHOWN_BEHAVIOURS) + cases.label / 2
     number = int(cases.measured[merit[cases.measured].argmax()])
     time, label = cases.time[number], cases.label[number]
     who = str(cases.table["user"].iloc[number]) if has_users else "not given"
     if np.isfinite(time):
-        who += f", at {pd.Timestamp(time, unit='s').floor('s') if splits.clock else f'{time:g}'}"
-    if splits.negatives == "invented":
+        who += f", at {pd.Timestamp(time, unit='s').floor('s') if clock else f'{time:g}'}"
+    if invented:
         outcome = "chosen; a negative is invented for it"
     else:
         outcome = "clicked (label 1)" if label else "not clicked (label 0)"

@@ -100,7 +100,7 @@ def load(
         accounts,
         read.model_copy(update=spelt_out),
         {field.name: field.column for field in planner.placed},
-        example_case(splits, "user" in roles),
+        example_case(splits.test, "user" in roles, splits.clock, splits.negatives == "invented"),
     )
 
 

@@ -10,7 +10,7 @@ from canviz.errors import InputError
 from canviz.tables.nested import flat_table
 from canviz.tables.table import Account, Table
 
-FRAME = "The rows"  # what messages call a table that has no file
+FRAME = "The table"  # what messages call a table that has no file
 
 
 def frame_table(frame: Any) -> Table:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -147,7 +147,7 @@ def _are_alike(first: Header, later: Header) -> bool:
 
 
 def _read_source(source: Source, encoding: str | None, account: Account) -> Iterator[Block]:
-    readers = {
+    readers: dict[bytes, Callable[[IO[bytes]], Iterator[Block]]] = {
         rb"PAR1": read_parquet,
         rb"ORC[^\w ,;]": read_orc,
         rb"ARROW1\0": read_arrow,

@@ -134,7 +134,7 @@ def concat_tables(parts: Sequence[Table]) -> Table:
             kind = pa.large_list(TEXT) if listed else TEXT
         else:
             kind = filled[0].type if filled else TEXT
-        chunks = []
+        chunks: list[pa.Array] = []
         for part, piece in zip(parts, pieces, strict=True):
             usable = piece is not None and piece.type == kind
             chunks += piece.chunks if usable else [pa.nulls(len(part), kind)]  # type: ignore[union-attr]

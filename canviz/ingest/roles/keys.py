@@ -164,7 +164,7 @@ def find_behaviour(guess: Guess) -> None:
     table, item = guess.table, guess.column("item")
 
     def fits(column: str, most: int) -> bool:
-        return 0 < keywords(table[column].distinct).nunique() <= most
+        return 0 < len(set(keywords(table[column].distinct))) <= most
 
     def varies_within_item(column: str) -> bool:
         return item is None or dependence(table[column].codes, item.codes) < FOLLOWS
