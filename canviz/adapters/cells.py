@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import torch
 from torch import Tensor
 
-_EXTRA_TOKENS = 2  # such as the candidate, set before or after the history
+EXTRA_TOKENS = 2  # such as the candidate, set before or after the history
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _layouts(shape: torch.Size, real: Tensor) -> Iterator[Cells]:
         if shape[row_axis] and shape[row_axis] % rows == 0:
             if shape[axis] == longest < slots:
                 yield Cells(axis, row_axis)
-            elif 0 <= shape[axis] - slots <= _EXTRA_TOKENS:
+            elif 0 <= shape[axis] - slots <= EXTRA_TOKENS:
                 yield from (Cells(axis, row_axis, n) for n in range(shape[axis] - slots + 1))
     for axis, size in enumerate(shape):
         if size == int(real.sum()):

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from canviz.adapters.inputs import PaddedBatch, Way
+from canviz.adapters.lookups import Lookup
 from canviz.adapters.pool_search import find_pools
 from canviz.adapters.pools import Pool
 from canviz.adapters.probe import Probe
+from canviz.arrays import Array
 from canviz.errors import InputError
 
 _CLOSED_UP = "closes up the history around a hidden behaviour"
@@ -23,6 +26,10 @@ _AGAINST_PADDING = (
     "has no way to leave a behaviour out, so each effect is of that behaviour against padding in "
     "its place"
 )
+_STILL_COUNTED = (
+    "leaves a hidden behaviour out where it pools, and may still count it elsewhere, as in the "
+    "history's length"
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Hiding:
     way: Way
     note: str = ""  # what a reader of the effects should know, in words that follow a model's name
     pools: tuple[Pool, ...] = ()
+    held: tuple[Lookup, ...] = ()
 
 
 def told_hiding(way: Way) -> Hiding:
@@ -48,19 +56,49 @@ def measure_hiding(probe: Probe) -> Hiding:
         return Hiding("compact")
     ignores_order = probe.alike(probe.output(probe.whole), probe.output(probe.reordered()))
     pools = find_pools(probe, probe.columns)
+    if (
+        pools
+        and ignores_order
+        and not _reads_padding(probe, pools)
+        and not _pools_positions(probe, pools)
+    ):
+        return Hiding("compact")
     of_items = [name for name in probe.columns if probe.feeder.follows_item(name)]
-    if pools is None and of_items != probe.columns and not ignores_order:
-        pools = find_pools(probe, of_items)  # a gap between two times is no one behaviour's
+    if pools is None and of_items != probe.columns:
+        # The time since the newest behaviour, or a gap between two, is no one behaviour's.
+        pools = find_pools(probe, of_items)
+        if pools and ignores_order and not _as_if_absent(probe, pools):
+            pools = None
     if pools is None:
         return _closing_up(probe, "") if ignores_order else _without_pools(probe)
-    reads_padding = _reads_padding(probe, pools)
-    if ignores_order and not reads_padding and not _pools_positions(probe, pools):
-        return Hiding("compact")
     # With the history gone, a mean or a softmax has nothing to work on, and a model may have a
     # branch for that. Only a plain sum that takes padding in must not be given more of it.
     only_sums = all(pool.kind == "sum" for pool in pools)
-    way: Way = "inside always" if reads_padding and only_sums else "inside"
-    return Hiding(way, pools=tuple(pools))
+    way: Way = "inside always" if only_sums and _reads_padding(probe, pools) else "inside"
+    return Hiding(way, "" if _as_if_absent(probe, pools) else _STILL_COUNTED, tuple(pools))
+
+
+def _as_if_absent(probe: Probe, pools: Sequence[Pool]) -> bool:
+    """Whether leaving a behaviour out of the pools is the same as never feeding it.
+
+    That can be seen only where the others stay put: positions count from one end or by the slot.
+    """
+    trials: list[tuple[Array, Way]] = [
+        (probe.oldest, "compact"),
+        (probe.newest, "compact"),
+        (probe.some(), "blank"),
+    ]
+    for marks, way in trials:
+        without = probe.hiding(marks, way)
+        inside = probe.output(probe.whole, pools, marks)
+        with suppress(InputError):  # a model may not run with a gap, or with its padding left out
+            if probe.alike(inside, probe.output(without)):
+                return True
+            # A model that reads its padding has one more entry of it, unless that is left out too.
+            inside = probe.output(probe.whole, pools, marks | ~probe.real)
+            if probe.alike(inside, probe.output(without, pools, ~without.masks[probe.sequence])):
+                return True
+    return False
 
 
 def _reads_padding(probe: Probe, pools: Sequence[Pool]) -> bool:
@@ -102,13 +140,14 @@ def _without_pools(probe: Probe) -> Hiding:
     if probe.is_recurrent() and not has_positions:
         return _closing_up(probe, _CLOSED_UP)
     gapped = probe.hiding(marks, "blank")
-    if probe.alike(probe.output(gapped), probe.output(probe.hiding(marks, "compact"))):
+    held = probe.shifting_lookups(marks)
+    if not held and probe.alike(probe.output(gapped), probe.output(probe.hiding(marks, "compact"))):
         raise InputError(
             "The model numbers its behaviours afresh when one is hidden, where canviz cannot "
             "reach, so an effect would be that of moving the others. Give it their positions as "
             'a list beside the history, or pass hiding="compact" to accept the move.'
         )
-    return Hiding("blank", "" if probe.passes_over(gapped, marks) else _AGAINST_PADDING)
+    return Hiding("blank", "" if probe.passes_over(gapped, marks) else _AGAINST_PADDING, held=held)
 
 
 def _stepped_through(probe: Probe, padded: PaddedBatch) -> Tensor | None:

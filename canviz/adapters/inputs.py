@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -61,6 +62,12 @@ class PaddedBatch:
             owner = history.owner[counted & (places >= 0)]
             self.lengths.append(np.bincount(owner, minlength=len(whole)))
         self._fed = replace(whole, histories=tuple(fed))
+        self._whole = None if kept is None else whole
+
+    @cached_property
+    def unhidden(self) -> "PaddedBatch | None":
+        """The same cases with every behaviour, if any is hidden here."""
+        return None if self._whole is None else PaddedBatch(self.feeder, self._whole)
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._arrays:

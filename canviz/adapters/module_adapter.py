@@ -232,9 +232,11 @@ class ModuleAdapter(Adapter):
         inexact = ""
         if self.rows is not None:
             inexact = inexact_ranks(max(probes, key=lambda probe: len(probe.rows)))
+        pools = tuple(pool for own in found for pool in own.pools)
+        held = tuple(lookup for own in found for lookup in own.held)
         return AdaptedModule(
             model.runner,
-            replace(model.wiring, pools=tuple(pool for own in found for pool in own.pools)),
+            replace(model.wiring, pools=pools, held=held),
             model.feeder,
             replace(model.anatomy, hiding=", and ".join(notes), inexact_ranks=inexact),
             [own.way for own in found],

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from canviz.adapters.cells import Cells, find_cells
+from canviz.adapters.cells import EXTRA_TOKENS, Cells, find_cells
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.pools import Call, Place, Pool
 from canviz.adapters.probe import Probe
@@ -32,18 +32,25 @@ def find_pools(probe: Probe, columns: Collection[str]) -> list[Pool] | None:
         pools, marks = _search(probe, columns), probe.some()
         plain = probe.output(probe.whole)
         undisturbed = probe.alike(probe.output(probe.whole, pools, marks & False), plain)
-        own, swapped = (
-            probe.output(rows, pools, marks)
-            for rows in (probe.whole, probe.replaced(marks, columns))
+        # With all but one hidden, a search for the top few has to take hidden ones too.
+        leaks = any(
+            _leaks(probe, pools, own, columns) for own in (marks, probe.real & ~probe.one_a_row())
         )
     except InputError:  # the model does not run like that
         return None
-    return pools if pools and undisturbed and probe.alike(own, swapped) else None
+    return pools if pools and undisturbed and not leaks else None
+
+
+def _leaks(probe: Probe, pools: list[Pool], marks: Array, columns: Collection[str]) -> bool:
+    own, swapped = (
+        probe.output(rows, pools, marks) for rows in (probe.whole, probe.replaced(marks, columns))
+    )
+    return not probe.alike(own, swapped)
 
 
 def _search(probe: Probe, columns: Collection[str]) -> list[Pool]:
     marks, pools, counts = probe.one_a_row(), list[Pool](), None
-    swapped, gapped = probe.replaced(marks, columns), probe.hiding(marks, "blank")
+    swapped = probe.replaced(marks, columns)
     at_newest = np.asarray((marks & probe.newest).any(1))
     swap = _Swap(probe.sequence, *map(probe.runner.tensor, (marks, probe.real, at_newest)))
     while len(pools) < MAX_POOLS:
@@ -54,13 +61,30 @@ def _search(probe: Probe, columns: Collection[str]) -> list[Pool]:
         if found[0].kind == "sum":
             found = _softmax_before(probe, swapped, marks, pools, before, found[0].place) or found
         pools += found
-    # The total of weights that go by position alone is the same after a swap, but not at a gap.
-    try:
-        around_gap = probe.calls(gapped, pools, marks)
-    except InputError:
-        around_gap = {}
-    normalisers = {place: call for place, call in before.items() if _may_normalise(call)}
-    return pools and [*pools, *swap.first_pool(normalisers, around_gap, pools), *(counts or ())]
+    if not pools:
+        return []
+    totals = _totals_of_weights(probe, before, pools)
+    return [*pools, *totals, *(counts or ())]
+
+
+def _totals_of_weights(probe: Probe, calls: dict[Place, Call], known: list[Pool]) -> Iterator[Pool]:
+    """The sums of weights that go by position or time alone, which a swap does not move."""
+    done = {pool.place for pool in known}
+    closed = probe.hiding(probe.some(), "compact")
+    shorter, padding = probe.calls(closed, (), probe.real & False), ~closed.masks[probe.sequence]
+    for place, call in calls.items():
+        if call.name != "sum" or place in done or place not in shorter:
+            continue
+        weights = shorter[place].operands[0]
+        if weights.squeeze().shape != padding.shape or call.results[0].numel() != len(padding):
+            continue
+        # The sum of a mask is a length, from which positions may be counted, so it is left alone.
+        if not weights.is_floating_point() or ((weights == 0) | (weights == 1)).all():
+            continue
+        # Any vector may be as wide as the history, but only weights are zero at its padding.
+        if not weights.squeeze()[probe.runner.tensor(padding)].any():
+            axis = weights.shape.index(padding.shape[1], 1)
+            yield Pool(place, "sum", 0, Cells(axis, 0), probe.sequence)
 
 
 def _softmax_before(
@@ -111,18 +135,27 @@ class _Swap:
 
     def counts(self, before: dict[Place, Call], after: dict[Place, Call]) -> Iterator[Pool]:
         """The divisions by the history's length that make a sum into a mean."""
-        length = self.real.sum(1).float()
+        length, mask = self.real.sum(1).float(), self.real.flatten().float()
         for place, call in before.items():
-            if call.kind != "count" or place not in after or len(call.operands) != 2:
+            if call.kind != "count" or place not in after:
                 continue
-            total, divisor = call.operands
-            if divisor.numel() != len(length) or (divisor.flatten() - length).abs().max() > 1e-2:
+            *total, divisor = call.operands
+            if divisor.numel() != len(length):
                 continue
-            is_mask = torch.equal(total.flatten().float(), self.real.flatten().float())
-            if is_mask or _changed(total, after[place].operands[0]) is not None:
-                yield Pool(place, "count", 1, Cells(0), self.sequence)
+            is_mask = bool(total) and torch.equal(total[0].flatten().float(), mask)
+            if total and not is_mask and _changed(total[0], after[place].operands[0]) is None:
+                continue  # positions, as a share of the length
+            for power in (1.0, 0.5):
+                extra = divisor.flatten().float() ** (1 / power) - length
+                if any((extra - tokens).abs().max() < 1e-2 for tokens in range(EXTRA_TOKENS + 1)):
+                    yield Pool(place, "count", len(total), Cells(0), self.sequence, power)
+                    break
 
     def _operands(self, place: Place, call: Call, other: Call, spread: Tensor) -> Iterator[Pool]:
+        if call.name == "embedding_bag" and call.operands[0].ndim == 2:
+            for cells in self._cells(call.operands[0] != other.operands[0])[:1]:
+                yield Pool(place, "bag", 0, cells, self.sequence)
+            return
         for number, changed in enumerate(map(_changed, call.operands, other.operands)):
             layouts = () if changed is None else self._cells(changed)
             if call.kind == "softmax" and call.dim is not None:
@@ -140,11 +173,6 @@ class _Swap:
 
     def _cells(self, changed: Tensor) -> tuple[Cells, ...]:
         return find_cells(changed, self.marks, self.real)
-
-
-def _may_normalise(call: Call) -> bool:
-    """The sum of a mask is a length, from which positions may be counted, so it is left alone."""
-    return call.name == "sum" and bool(((call.operands[0] != 0) & (call.operands[0] != 1)).any())
 
 
 def _changed(before: Tensor, after: Tensor) -> Tensor | None:

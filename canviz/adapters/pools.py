@@ -16,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.cells import Cells
 
-Kind = Literal["sum", "softmax", "max", "attention", "pick", "count", "recurrence"]
+Kind = Literal["sum", "softmax", "max", "attention", "pick", "count", "recurrence", "bag"]
 Place = tuple[object, ...]  # which call of a pass: the function, its line of code, and its turn
 
 _FUNCTIONS: dict[Kind, str] = {
@@ -26,7 +26,7 @@ _FUNCTIONS: dict[Kind, str] = {
     "max": "max amax logsumexp topk scatter_reduce max_pool1d adaptive_max_pool1d",
     "attention": "scaled_dot_product_attention multi_head_attention_forward",
     "pick": "__getitem__ select gather take_along_dim unbind",
-    "count": "div divide true_divide __truediv__",
+    "count": "div divide true_divide __truediv__ __rdiv__ reciprocal rsqrt",
 }
 _KINDS = {name: kind for kind, names in _FUNCTIONS.items() for name in names.split()}
 
@@ -40,6 +40,7 @@ class Pool:
     operand: int  # its number among the call's tensors
     cells: Cells
     sequence: int
+    power: float = 1.0  # of a count: a sum may be divided by the length's square root
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,8 @@ class Pooling(TorchFunctionMode):
             operands = list(tensors_in([args, kwargs]))
             if pool.kind == "attention":
                 args, kwargs = self._without_keys(pool, name, operands[pool.operand], args, kwargs)
+            elif pool.kind == "bag":
+                args, kwargs = self._without_ids(pool, args, kwargs)
             else:
                 operands[pool.operand] = self._without(pool, operands[pool.operand])
                 args, kwargs = _with_tensors((args, kwargs), iter(operands))
@@ -136,7 +139,10 @@ class Pooling(TorchFunctionMode):
         hidden, real = self.hidden[pool.sequence], self.real[pool.sequence]
         if pool.kind == "count":
             fewer = (hidden & real).sum(1).reshape(operand.shape)
-            return torch.where(fewer > 0, (operand - fewer).clamp(min=1), operand)
+            if pool.power == 1:
+                return torch.where(fewer > 0, (operand - fewer).clamp(min=1), operand)
+            left = (operand ** (1 / pool.power) - fewer).clamp(min=1)
+            return torch.where(fewer > 0, left**pool.power, operand)
         if pool.kind == "pick":
             shift = pool.cells.spread(self._to_older(hidden, real), real, operand)
             axis = pool.cells.axis
@@ -169,6 +175,17 @@ class Pooling(TorchFunctionMode):
         if kwargs.get("is_causal"):
             own = keys.new_ones(args[0].shape[-2], keys.shape[-2], dtype=torch.bool).tril()
         return args[:3], kwargs | {"attn_mask": _added(bias.mT, own), "is_causal": False}
+
+    def _without_ids(
+        self, pool: Pool, args: Any, kwargs: dict[str, Any]
+    ) -> tuple[Any, dict[str, Any]]:
+        """An embedding bag's rows of ids, as bags of many sizes that lack the hidden ones."""
+        kept, weights = ~self._marks(pool, args[0]), kwargs.get("per_sample_weights")
+        return (args[0][kept], *args[1:]), kwargs | {
+            "offsets": kept.sum(1).cumsum(0) - kept.sum(1),
+            "include_last_offset": False,
+            "per_sample_weights": None if weights is None else weights[kept],
+        }
 
     def _skipping(self, pool: Pool, layer: nn.RNNBase, given: Any, start: Any) -> tuple[Any, Any]:
         steps, lengths = _steps(layer, given)

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.feeder import Feeder
 from canviz.adapters.inputs import PaddedBatch, Way
+from canviz.adapters.lookups import Lookup
 from canviz.adapters.pools import Call, Place, Pool, Pooling, tensors_in
 from canviz.adapters.runner import CELLS_PER_PASS, Runner, Wiring
 from canviz.arrays import Array
@@ -45,6 +46,12 @@ class Probe:
     def newest(self) -> Array:
         """[rows, slots]: True at each row's newest behaviour."""
         return self._cells(self.whole.batch.histories[self.sequence].back == 0)
+
+    @cached_property
+    def oldest(self) -> Array:
+        """[rows, slots]: True at each row's oldest behaviour."""
+        history = self.whole.batch.histories[self.sequence]
+        return self._cells(history.back == self.real.sum(1)[history.owner] - 1)
 
     @property
     def columns(self) -> list[str]:
@@ -106,6 +113,21 @@ class Probe:
         """Whether the marked cells leave the output as it is, whatever vectors they have."""
         disturbed = self.runner.once(self._wiring, padded, _Disturbed(self.runner.tensor(marks)))
         return self.alike(disturbed, self.output(padded))
+
+    def shifting_lookups(self, marks: Array) -> tuple[Lookup, ...]:
+        """Those whose ids change for the other behaviours when the marked cells are padding."""
+        whole, gapped = (
+            self.runner.lookups(self._wiring, rows)
+            for rows in (self.whole, self.hiding(marks, "blank"))
+        )
+        others = self.runner.tensor(self.real & ~marks)
+        return tuple(
+            lookup
+            for lookup, ids in gapped.items()
+            if lookup in whole
+            and ids.shape == others.shape
+            and (ids != whole[lookup])[others].any()
+        )
 
     def is_recurrent(self) -> bool:
         """Whether the model has a recurrent layer, or a line that runs once for each behaviour."""

@@ -2,8 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.inputs import Inputs, PaddedBatch
+from canviz.adapters.lookups import Lookup, Lookups
 from canviz.adapters.pools import Pool, Pooling
 from canviz.adapters.taps import Tap, Watch
 from canviz.arrays import Array
@@ -35,6 +36,9 @@ class Wiring:
     gives_probability: bool = False
     zero_nan: bool = False  # an empty history's 0 / 0 is taken as 0
     pools: tuple[Pool, ...] = ()  # where a behaviour that is hidden inside is left out
+    held: tuple[
+        Lookup, ...
+    ] = ()  # of positions, which keep the ids that they have with none hidden
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,16 @@ class Runner:
         numbers = _one_number_a_row(output, len(padded.batch)).float()
         return numbers.clamp(min=1e-30).log() if wiring.gives_probability else numbers
 
+    def lookups(
+        self, wiring: Wiring, padded: PaddedBatch, rows: Array | None = None
+    ) -> dict[Lookup, Tensor]:
+        """The ids that the module looks up for these rows of the batch, or for all."""
+        inputs = Inputs(padded, np.arange(len(padded.batch)) if rows is None else rows, self._like)
+        seen = Lookups()
+        with self.lock, torch.no_grad():
+            self._call(replace(wiring, taps=()), inputs, Watch((), inputs.masks), seen)
+        return seen.ids
+
     def passes(
         self,
         wiring: Wiring,
@@ -106,10 +120,19 @@ class Runner:
                 gradients,
             )
             mode = watch if follow or wiring.zero_nan else nullcontext()
-            with self.lock, torch.set_grad_enabled(gradients), mode:
+            holding = self._holding(wiring, padded, fed)
+            with self.lock, torch.set_grad_enabled(gradients), holding, mode:
                 output = self._call(wiring, inputs, watch, pooling)
             watch.require_all_seen(follow)
             yield Passed(_one_number_a_row(output, len(inputs.masks[0])), watch, len(rows))
+
+    def _holding(
+        self, wiring: Wiring, padded: PaddedBatch, rows: Array
+    ) -> AbstractContextManager[object]:
+        if not wiring.held or padded.unhidden is None:
+            return nullcontext()
+        ids = self.lookups(wiring, padded.unhidden, rows)
+        return Lookups({lookup: ids[lookup] for lookup in wiring.held if lookup in ids})
 
     def _call(
         self, wiring: Wiring, inputs: Inputs, watch: Watch, mode: TorchFunctionMode | None

@@ -25,7 +25,11 @@ DESIGNS = [
     *product(["gru"], ("none", "slot"), ["none"], SIDES),
     *product(["packed gru"], ("none", "oldest"), ("id", "length"), [False]),
     *product(["loop"], ["none"], ("id", "length"), SIDES),
-    ("loop", "slot", "id", True),
+    *product(["loop"], ("slot", "oldest", "newest"), ["id"], [True]),
+    *product(["mean with candidate", "root mean", "bag"], ["oldest"], ("id", "length"), [False]),
+    *product(["decay"], ["none"], ("id", "length"), SIDES),
+    *product(["top three", "long and short"], ("oldest", "newest"), ["id"], [True]),
+    ("softmax", "computed", "length", False),
 ]
 CAN_IGNORE = ("softmax", "by hand", "sum", "max", "fused", "transformer", "loop")
 
@@ -42,8 +46,19 @@ def test_a_behaviour_is_taken_out_and_nothing_else_moves(pooling, positions, mas
         assert np.abs(effects.removal).max() > 1e-3
         if pooling in CAN_IGNORE:
             assert effects.removal[ids[ids > 0] == IGNORED] == pytest.approx(0, abs=2e-5)
+        if pooling not in ("recency", "gru", "loop", "long and short"):
+            assert run.case(number).notes() == []
         edited = run.case(number).what_if(hide=[1])
         assert edited.effects().logit == pytest.approx(without[1], abs=2e-5)
+
+
+def test_hiding_the_newest_behaviour_leaves_the_others_as_old_as_they_were():
+    model, rows = Zoo("softmax", "time", "id", False), zoo_rows()
+    clock = 1_700_000_000 + np.random.default_rng(0).integers(1, 5, (80, SLOTS)).cumsum(1)
+    rows["hist_ts"] = clock * (rows["hist_item_id"] > 0)
+    full, *without = zoo_logits(model, rows, 7, np.eye(SLOTS + 1, SLOTS, -1, dtype=bool))
+    removal = open_module(model, rows).case(7).effects().removal
+    np.testing.assert_allclose(removal, full - np.array(without), atol=2e-5)
 
 
 @pytest.mark.parametrize("masking", ["id", "length", "none"])
@@ -92,12 +107,14 @@ def test_a_history_that_is_cut_short_in_serving_closes_up():
 def test_where_no_way_is_faithful_the_effect_is_not_called_the_items():
     rows = zoo_rows()
     with pytest.raises(InputError, match=r'moving the others.*hiding="compact"'):
-        open_module(Zoo("loop", "oldest", "id", False), rows)
-    told = open_module(Zoo("loop", "oldest", "id", False), rows, hiding="compact")
+        open_module(Zoo("loop", "computed", "id", False), rows)
+    told = open_module(Zoo("loop", "computed", "id", False), rows, hiding="compact")
     assert "closes up" in told.case(5).notes()[0]
     for design in (("loop", "slot", "length"), ("loop", "none", "none")):
         note = open_module(Zoo(*design, False), rows).case(5).notes()[0]
         assert "has no way to leave a behaviour out" in note
+    note = open_module(Zoo("log mean", "oldest", "id", False), rows).case(5).notes()[0]
+    assert "may still count it" in note
 
 
 class Wrapped(nn.Module):

@@ -59,6 +59,13 @@ class Zoo(nn.Module):
             b = b + self.places(real.cumsum(1))
         elif self.positions == "newest":
             b = b + self.places(real.sum(1, keepdim=True) - real.cumsum(1))
+        elif self.positions == "computed":
+            b = b + (real.cumsum(1)[..., None] * torch.arange(WIDTH)).sin()
+        elif self.positions == "time":
+            b = b + self.places(
+                batch["hist_ts"].amax(1, keepdim=True).sub(batch["hist_ts"]) % SLOTS
+            )
+        self.ids, self.back = ids * ~out, real.sum(1, keepdim=True) - real.cumsum(1)
         read = ~out if self.masking == "none" else real & ~out
         pooled = getattr(self, self.pooling.replace(" ", "_"))(t, b, read, ids == IGNORED)
         return 3 * self.tower(torch.cat([pooled * t, pooled], 1).tanh())[:, 0]
@@ -79,6 +86,33 @@ class Zoo(nn.Module):
 
     def mean(self, t, b, read, ignored):
         return (b * read[..., None]).sum(1) / read.sum(1, keepdim=True).clamp(min=1)
+
+    def mean_with_candidate(self, t, b, read, ignored):
+        return ((b * read[..., None]).sum(1) + t) / (read.sum(1, keepdim=True) + 1)
+
+    def root_mean(self, t, b, read, ignored):
+        return (b * read[..., None]).sum(1) * read.sum(1, keepdim=True).clamp(min=1).rsqrt()
+
+    def log_mean(self, t, b, read, ignored):
+        return (b * read[..., None]).sum(1) / (read.sum(1, keepdim=True) + 2).log()
+
+    def decay(self, t, b, read, ignored):
+        weights = 0.7**self.back * read
+        return (weights[..., None] * b).sum(1) / weights.sum(1, keepdim=True).clamp(min=1e-6)
+
+    def bag(self, t, b, read, ignored):
+        mean = functional.embedding_bag(self.ids, self.items.weight, padding_idx=0)
+        return mean + self.softmax(t, b, read, ignored)
+
+    def top_three(self, t, b, read, ignored):
+        """As SIM: it attends to the behaviours that a search has found."""
+        best = self._scores(t, b, ignored).masked_fill(~read, -1e9).topk(3, 1).indices
+        found = b.take_along_dim(best[..., None], 1)
+        return self.softmax(t, found, read.gather(1, best), ignored.gather(1, best))
+
+    def long_and_short(self, t, b, read, ignored):
+        short = self.softmax(t, (b * read[..., None])[:, -2:], read[:, -2:], ignored[:, -2:])
+        return self.softmax(t, b, read, ignored) + short
 
     def max(self, t, b, read, ignored):
         return (b - 60 * ignored[..., None]).masked_fill(~read[..., None], -99).max(1).values.tanh()
