@@ -11,6 +11,7 @@ from canviz.ingest.headers import HISTORY, header_key
 
 MAX_ROWS = 20_000
 _EPOCH_1973 = 1e8
+_MIN_PADDED_ROWS = 5  # in fewer, any column may have one value at all the padding
 
 
 def is_per_behaviour(name: str, cells: Array, ids: Array, real: Array) -> bool:
@@ -23,11 +24,12 @@ def is_per_behaviour(name: str, cells: Array, ids: Array, real: Array) -> bool:
     ids, real = ids[:MAX_ROWS], real[:MAX_ROWS]
     codes = pd.factorize(cells.ravel())[0].reshape(cells.shape)
     codes = codes[..., 0] if codes.shape[2] == 1 else _one_code_a_cell(codes)
-    if _padded_alike(codes, real) or follows(ids[real], codes[real]):
+    has_padding = np.count_nonzero(~real.all(1)) >= _MIN_PADDED_ROWS
+    if (has_padding and _padded_alike(codes, real)) or follows(ids[real], codes[real]):
         return True
     if cells.dtype.kind in "if" and _orders_behaviours(cells[..., 0], real):
         return True
-    if not real.all():
+    if has_padding:
         return False
     # Full histories have no padding to show it, which leaves a mask and the name.
     key = header_key(name)

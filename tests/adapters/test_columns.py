@@ -1,5 +1,7 @@
 """Which columns belong to the history, and which to the item."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -73,6 +75,13 @@ def test_only_what_belongs_to_the_history_is_hidden_with_it(layout, hiding):
     without["is_padding"][np.arange(len(slots)), slots] = True
     expected = own_logits(model, rows)[5] - own_logits(model, without)
     np.testing.assert_allclose(run.case(5).effects().removal, expected, atol=1e-5)
+
+
+def test_one_short_history_does_not_make_a_vector_part_of_it():
+    rows = rows_with_lists(full=True)
+    rows["hist_item_id"][0, -1], rows["seq_length"][0] = 0, SLOTS - 1
+    found = sample.read_sample(rows, {"history": "hist_item_id"}, sample.Layout())
+    assert (found.beside("kinds"), found.beside("dense"), found.beside("tags")) == (0, None, None)
 
 
 def test_padding_that_a_model_reads_is_fed_as_the_rows_have_it():
@@ -157,6 +166,11 @@ def test_a_rank_is_inexact_where_the_model_reads_what_a_rival_would_change():
 
     rows = with_dense(zoo_rows(count=COUNT), ["age", "price", "affinity"])
     assert reason(rows, Packed(3)).startswith("reads part of 'dense', which may depend on the item")
+    told = open_module(Packed(3), rows, history="hist_item_id").case(5).explain()
+    assert not told["rank_is_exact"]
+    assert re.search(
+        r"ranks “\d+” about \d+\w\w of .* its ranks are estimates", " ".join(told["sentences"])
+    )
     ignoring = Packed(3)
     ignoring.dense.weight.data[:, 2] = 0
     assert reason(rows, ignoring) == ""

@@ -290,12 +290,14 @@ def test_lists_as_pandas_prints_them_are_read_under_any_header(tmp_path):
     np.testing.assert_allclose(run.run.logits["my-model"], own_logits(OwnCan(), ROWS), atol=1e-4)
 
 
-@pytest.mark.parametrize("change", ["max_norm", "clamp", "merge in eval mode"])
+@pytest.mark.parametrize("change", ["max_norm", "clamp", "merge in eval mode", "batch norm"])
 def test_a_reading_never_moves_the_users_weights(change):
     class Restless(OwnCan):
         def forward(self, batch):
             if change == "clamp":
                 self.score[0].weight.data.clamp_(-0.1, 0.1)
+            if change == "batch norm":
+                self.norm(self.items(batch["item_id"]))
             return super().forward(batch)
 
         def train(self, mode=True):
@@ -303,6 +305,7 @@ def test_a_reading_never_moves_the_users_weights(change):
             return super().train(mode)
 
     model = Restless()
+    model.norm = nn.BatchNorm1d(model.items.embedding_dim)
     model.items.max_norm = 1.0 if change == "max_norm" else None
     before, adapter = copy.deepcopy(model.state_dict()), canviz.adapt(model, feed, ROWS)
     adapter.record(0)
