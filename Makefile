@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || command -v python3)
 BIN := .venv/bin
 DEMO_TABLES := runs/demo-tables
 SITE := import site; print(site.getsitepackages()[0])
@@ -33,7 +33,7 @@ pictures: .venv/.dev  ## Retake the pictures in docs/
 bench: .venv/.dev .venv-peers/.installed  ## Rewrite the timings in benchmarks/results.json
 	for name in app models explanations gates bootstrap cases scale "scale memory" interfaces; do $(BIN)/python -m benchmarks.$$name || exit; done
 
-.venv/.app: requirements.txt pyproject.toml
+.venv/.app: requirements.txt pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -r requirements.txt -e .
 	touch $@

@@ -3,9 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 
 class Memo:
@@ -16,7 +14,7 @@ class Memo:
         self._slots: OrderedDict[Hashable, tuple[threading.Lock, list[Any]]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._lock:
             computing, result = self._slots.setdefault(key, (threading.Lock(), []))
             self._slots.move_to_end(key)

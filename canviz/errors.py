@@ -17,7 +17,7 @@ class WriteError(InputError):
     """The disk refused a write: it is full or read-only, say."""
 
     @classmethod
-    def of(cls, path: object, cause: Exception) -> "WriteError":
+    def of(cls, path: object, cause: Exception) -> WriteError:
         """The error for `path`, with the system's reason from `cause`."""
         return cls(f"{path} could not be written: {getattr(cause, 'strerror', None) or cause}.")
 

@@ -116,7 +116,7 @@ class Model(ABC):
         """[cases, gates]: the gradient of each case's loss at each gate's bias."""
         raise NotImplementedError
 
-    def shuffled(self, seed: int, only_gates: bool = False) -> "Model":
+    def shuffled(self, seed: int, only_gates: bool = False) -> Model:
         """A copy with each tensor's entries and signs shuffled: same scale, nothing learned."""
         raise NotImplementedError
 
@@ -143,7 +143,7 @@ class Model(ABC):
         """[behaviours, orders]: the logit minus the logit without that one term of the sum."""
         raise NotImplementedError
 
-    def second(self) -> "Model":
+    def second(self) -> Model:
         """The same network, read at its second target."""
         raise NotImplementedError
 

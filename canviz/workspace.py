@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,9 +22,6 @@ from canviz.progress import Progress, silent
 from canviz.report import standing
 from canviz.report.wording import Wording, model_label, shortened
 from canviz.runs.run import Run
-
-A = TypeVar("A", bound=Arrays)
-S = TypeVar("S", bound=Summary)
 
 
 class Workspace:
@@ -146,7 +142,7 @@ class Workspace:
     def item_names(self) -> Array:
         return np.asarray(self.data.items["name"])
 
-    def summary(
+    def summary[S: Summary](
         self, kind: type[S], model: str, where: str | None = None, progress: Progress = silent
     ) -> S:
         """`where` names one of `slices`."""
@@ -161,7 +157,7 @@ class Workspace:
             else self.kept(kind, measure, model)
         )
 
-    def kept(self, kind: type[A], measure: Callable[[], A], *models: str) -> A:
+    def kept[A: Arrays](self, kind: type[A], measure: Callable[[], A], *models: str) -> A:
         """Stored if the run has it for these models, else measured."""
 
         def find() -> A:

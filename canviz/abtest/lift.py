@@ -78,7 +78,7 @@ class _Totals:
     clicks: Array
     shown: Array
 
-    def joined(self, other: "_Totals") -> "_Totals":
+    def joined(self, other: _Totals) -> _Totals:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return _Totals(*map(np.concatenate, pairs))
 

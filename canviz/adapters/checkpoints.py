@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -16,12 +16,11 @@ from canviz.adapters.submodules import unwrapped
 from canviz.errors import InputError
 from canviz.nn.weights import first_mismatch
 
-M = TypeVar("M", bound=nn.Module)
 _HOLDERS = ("state_dict", "model_state_dict", "model")
 _PREFIXES = ("module.", "model.")
 
 
-def load_checkpoint(model: M, path: str | PathLike[str]) -> M:
+def load_checkpoint[M: nn.Module](model: M, path: str | PathLike[str]) -> M:
     """Fill `model` from safetensors or a state dict, and return it. An error leaves it alone."""
     path, module = Path(path).expanduser(), unwrapped(model)
     wanted = {name: t for name, t in module.state_dict().items() if isinstance(t, Tensor)}

@@ -65,7 +65,7 @@ class PaddedBatch:
         self._whole = None if kept is None else whole
 
     @cached_property
-    def unhidden(self) -> "PaddedBatch | None":
+    def unhidden(self) -> PaddedBatch | None:
         """The same cases with every behaviour, if any is hidden here."""
         return None if self._whole is None else PaddedBatch(self.feeder, self._whole)
 
@@ -74,7 +74,7 @@ class PaddedBatch:
             self._arrays[name] = self.feeder.array(name, self._fed, self._fed_places, self.lengths)
         return self._arrays[name]
 
-    def with_arrays(self, arrays: Mapping[str, Array]) -> "PaddedBatch":
+    def with_arrays(self, arrays: Mapping[str, Array]) -> PaddedBatch:
         """A copy in which these columns have other values."""
         changed = copy.copy(self)
         changed._arrays = {**self._arrays, **arrays}

@@ -86,7 +86,7 @@ class AdaptedModule(Model):
             found.append(as_array(torch.cat(by_case, 1)[: passed.rows]))
         return np.vstack(found)
 
-    def shuffled(self, seed: int, only_gates: bool = False) -> "AdaptedModule":
+    def shuffled(self, seed: int, only_gates: bool = False) -> AdaptedModule:
         gates = tuple(f"{tap.module}." for tap in self.wiring.taps if tap.is_gate)
         named = dict(self.runner.module.named_parameters())
         chosen = [name for name in named if not only_gates or name.startswith(gates)]

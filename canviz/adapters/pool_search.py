@@ -127,7 +127,7 @@ class _Swap:
         for place, call in before.items():
             if place in done or place not in after or call.kind == "count":
                 continue
-            changes = map(_changed, call.results, after[place].results)
+            changes = map(_changed, call.results, after[place].results, strict=False)
             spread = [own for own in changes if own is not None and not self._cells(own)]
             if spread and (found := list(self._operands(place, call, after[place], spread[0]))):
                 return found
@@ -156,7 +156,9 @@ class _Swap:
             for cells in self._cells(call.operands[0] != other.operands[0])[:1]:
                 yield Pool(place, "bag", 0, cells, self.sequence)
             return
-        for number, changed in enumerate(map(_changed, call.operands, other.operands)):
+        for number, changed in enumerate(
+            map(_changed, call.operands, other.operands, strict=False)
+        ):
             layouts = () if changed is None else self._cells(changed)
             if call.kind == "softmax" and call.dim is not None:
                 axis = call.dim % call.operands[0].ndim

@@ -102,7 +102,7 @@ def _matching(module: nn.Module, pattern: str, option: str) -> list[str]:
     steps, found = pattern.split("."), []
     for name, part in module.named_modules():
         own = name.split(".")
-        if name and len(own) == len(steps) and all(map(fnmatchcase, own, steps)):
+        if name and len(own) == len(steps) and all(map(fnmatchcase, own, steps, strict=True)):
             holds = isinstance(part, nn.ModuleList | nn.ModuleDict)
             found += [f"{name}.{child}" for child, _ in part.named_children()] if holds else [name]
     if not found:

@@ -38,7 +38,7 @@ class Difference:
         return np.append(rows, self.users)
 
     @classmethod
-    def from_array(cls, array: Array) -> "Difference":
+    def from_array(cls, array: Array) -> Difference:
         auc, gauc, log_loss = (Estimate(*row) for row in array[:-1].reshape(3, 4).tolist())
         return cls(auc, gauc, log_loss, int(array[-1]))
 
@@ -65,7 +65,7 @@ def paired_difference(
     values = measure(np.ones((users, 1), np.float32))[:, 0]
     blocks = _resamples(users, rounds, max(_CELLS_PER_BLOCK // max(len(label), 1), 16), seed)
     draws = np.hstack([measure(b) for b in blocks]) if users >= MIN_USERS else np.empty((3, 0))
-    auc, gauc, log_loss = map(_estimate, values, draws)
+    auc, gauc, log_loss = map(_estimate, values, draws, strict=True)
     return Difference(auc, gauc, log_loss, users)
 
 

@@ -36,7 +36,7 @@ class Ranking:
         level = np.isclose(self.merit[:, 1:], self.merit[:, :1], rtol=0, atol=TIE)
         return [int(others) for others in level.sum(1)]
 
-    def subset(self, row: int) -> "Ranking":
+    def subset(self, row: int) -> Ranking:
         """The ranking under one of the subsets."""
         return Ranking(self.items, self.logits[[row]], self.merit[[row]])
 

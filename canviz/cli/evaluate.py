@@ -39,9 +39,7 @@ def evaluate(
         _print_comparison(comparison)
 
 
-def print_metrics(
-    explorer: "Explorer", model: str | None = None, against: str | None = None
-) -> None:
+def print_metrics(explorer: Explorer, model: str | None = None, against: str | None = None) -> None:
     """Any warnings, then the models' metrics beside the simple rules', and which is better."""
     for warning in explorer.warnings:
         say(f"Warning: {warning}")
@@ -62,7 +60,7 @@ def print_metrics(
         say(f"\n{comparison.verdict()}\n{comparison.seed_note()}")
 
 
-def _print_comparison(comparison: "Comparison") -> None:
+def _print_comparison(comparison: Comparison) -> None:
     from canviz.report.wording import fixed, with_interval
 
     models, gaps = list(comparison.models), comparison.difference

@@ -88,7 +88,7 @@ def _told(flags: list[str] | None) -> dict[str, str]:
     return told
 
 
-def _show(answer: "Result", as_json: bool) -> None:
+def _show(answer: Result, as_json: bool) -> None:
     if as_json:
         say_json(answer.to_dict())
     else:

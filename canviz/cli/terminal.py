@@ -73,13 +73,13 @@ def say_json(value: object) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
 
 
-def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool) -> "Explorer":
+def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool) -> Explorer:
     """Whatever an adapter's file prints goes to standard error, where it cannot spoil the JSON."""
     with redirect_stdout(sys.stderr):
         return canviz.open(run, adapter, **options)
 
 
-def say_result(result: "Result") -> None:
+def say_result(result: Result) -> None:
     """Print a check's `result`: its verdict, table, method and any recipe."""
     say(result.sentence)
     if len(result.rows):

@@ -30,7 +30,7 @@ class History:
     def __len__(self) -> int:
         return len(self.owner)
 
-    def keep(self, mask: Array) -> "History":
+    def keep(self, mask: Array) -> History:
         """Hide the other behaviours. Those that stay keep their positions."""
         return History(*(getattr(self, column.name)[mask] for column in fields(self)))
 
@@ -59,11 +59,11 @@ class Batch:
         """Which sequence each of `behaviours` is in."""
         return np.repeat(np.arange(len(self.histories)), [len(h) for h in self.histories])
 
-    def keep(self, mask: Array) -> "Batch":
+    def keep(self, mask: Array) -> Batch:
         kept = (h.keep(mask[self.sequence == n]) for n, h in enumerate(self.histories))
         return replace(self, histories=tuple(kept))
 
-    def variants(self, keep: Array, candidates: Array) -> "Batch":
+    def variants(self, keep: Array, candidates: Array) -> Batch:
         """Copies of this one case, each with a row of `keep` and a candidate."""
         histories = []
         for number, history in enumerate(self.histories):

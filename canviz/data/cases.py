@@ -19,7 +19,7 @@ class Events:
     time: Array  # seconds; NaN where the source has none
     details: pd.DataFrame = field(default_factory=pd.DataFrame)  # such as a rating; for people
 
-    def take(self, index: Array) -> "Events":
+    def take(self, index: Array) -> Events:
         details = self.details.iloc[index] if self.details.columns.size else self.details
         return Events(self.item[index], self.time[index], details.reset_index(drop=True))
 
@@ -66,7 +66,7 @@ class Cases:
         """The cases that count in metrics. One with a note is there as an example only."""
         return np.flatnonzero(self.table["note"].isna())
 
-    def take(self, rows: Array) -> "Cases":
+    def take(self, rows: Array) -> Cases:
         return Cases(
             self.table.iloc[rows].reset_index(drop=True),
             self.fields.iloc[rows].reset_index(drop=True),
@@ -81,17 +81,17 @@ class Cases:
         opened = np.bincount(self.start.ravel(), minlength=size)
         return np.cumsum(opened - np.bincount(self.stop.ravel(), minlength=size))[:-1]
 
-    def without_unused_events(self) -> "Cases":
+    def without_unused_events(self) -> Cases:
         used = self.event_uses() > 0
         new_index = np.concatenate([[0], np.cumsum(used)])
         events = self.events.take(used)
         return replace(self, start=new_index[self.start], stop=new_index[self.stop], events=events)
 
-    def cut_to(self, limits: list[int]) -> "Cases":
+    def cut_to(self, limits: list[int]) -> Cases:
         """Keep the newest behaviours of each sequence."""
         return replace(self, start=np.maximum(self.start, self.stop - np.array(limits)))
 
-    def without_repeats(self) -> "Cases":
+    def without_repeats(self) -> Cases:
         """Each history as if its candidate had never been in it. Spans are no longer shared."""
         event, span = expand_spans(self.start.ravel(), self.stop.ravel())
         other = self.events.item[event] != self.item[span // self.start.shape[1]]

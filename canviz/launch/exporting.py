@@ -22,7 +22,7 @@ PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 class Checked:
     """An export that agrees with torch. It is what is downloaded, written and timed."""
 
-    exported: "Exported"
+    exported: Exported
     description: bytes  # JSON
     error: float  # the largest, in a logit
     cases: int

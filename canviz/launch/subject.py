@@ -38,7 +38,7 @@ class Subject:
         return self.space.run.model(self.name)
 
     @property
-    def ranker(self) -> "LoadedRanker":
+    def ranker(self) -> LoadedRanker:
         self.space.require(self.name, "layers")
         return cast("LoadedRanker", self.model)
 

@@ -38,7 +38,7 @@ class LoadedRanker(Model):
     @classmethod
     def from_weights(
         cls, schema: Schema, architecture: Architecture, weights: dict[str, Array]
-    ) -> "LoadedRanker":
+    ) -> LoadedRanker:
         """Raises ValueError, naming the tensor, if the weights are not of this network."""
         with torch.random.fork_rng(devices=[]):
             model = cls(Ranker(schema, architecture))
@@ -128,14 +128,14 @@ class LoadedRanker(Model):
     def co_action_sizes(self, case: Batch) -> Array:
         return _array(ablations.co_action_terms(self.ranker, self.ranker.embed(case)).norm(dim=-1))
 
-    def copy(self) -> "LoadedRanker":
+    def copy(self) -> LoadedRanker:
         return LoadedRanker(copy.deepcopy(self.ranker))
 
-    def second(self) -> "LoadedRanker":
+    def second(self) -> LoadedRanker:
         assert self.ranker.second is not None
         return LoadedRanker(self.ranker.second)
 
-    def shuffled(self, seed: int, only_gates: bool = False) -> "LoadedRanker":
+    def shuffled(self, seed: int, only_gates: bool = False) -> LoadedRanker:
         named = self.ranker.named_parameters()
         shared = {id(w): w for name, w in named if only_gates and ".gates." not in name}
         ranker = copy.deepcopy(self.ranker, dict(shared))

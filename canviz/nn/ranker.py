@@ -40,7 +40,7 @@ class Context:
     candidate: Tensor  # [..., item vector]
     age: Tensor  # [...]: a bucket of how stale the features are
 
-    def for_subsets(self) -> "Context":
+    def for_subsets(self) -> Context:
         return Context(self.static[:, None], self.candidate[:, None], self.age[:, None])
 
 
@@ -168,7 +168,7 @@ class Ranker(nn.Module):
             return AttentionUnit(architecture.model_copy(update=plain), 0)
         return GruUnit(architecture) if architecture.branch == "gru" else None
 
-    def _second(self, schema: Schema) -> "Ranker":
+    def _second(self, schema: Schema) -> Ranker:
         """Gates and a tower of its own, on the same embeddings, positions and attention nets."""
         alone = {"second_target": False, "branch": "none", "base": "none"}
         second = Ranker(schema, self.architecture.model_copy(update=alone), self.embeddings)

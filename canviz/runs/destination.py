@@ -46,7 +46,7 @@ def half_moved(folder: Path) -> set[str]:
     """The files that a training had begun to move in or out of `folder` when it was killed."""
     try:
         return set() if manifest_in(folder) else set(json.loads((folder / _JOURNAL).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return set()
 
 

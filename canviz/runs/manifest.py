@@ -28,7 +28,7 @@ class Metrics(Frozen):
     log_loss: float
 
     @classmethod
-    def of(cls, cases: Cases, logits: Array) -> "Metrics":
+    def of(cls, cases: Cases, logits: Array) -> Metrics:
         label, user, logit = (own[cases.measured] for own in (cases.label, cases.user_code, logits))
         by_user = gauc(label, logit, user)
         by_user_or_none = None if math.isnan(by_user) else by_user

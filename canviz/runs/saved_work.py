@@ -73,7 +73,7 @@ class SavedWork:
         """The state as it was saved, or None if there is none or its file is damaged."""
         try:
             return _unpacked(safetensors.numpy.load_file(self._file(key, stage)))
-        except (OSError, SafetensorError, KeyError, ValueError, TypeError):
+        except OSError, SafetensorError, KeyError, ValueError, TypeError:
             return None
 
     def discard(self, key: str, stage: str = "*") -> None:

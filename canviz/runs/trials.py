@@ -94,7 +94,7 @@ def read_outcome(folder: Path, key: str) -> Outcome | None:
         arrays = safetensors.numpy.load(_file(folder, key).read_bytes())
         rules = {n.removeprefix(_RULES): arrays.pop(n) for n in [*arrays] if n.startswith(_RULES)}
         return Outcome(**arrays, rules=Rules(**rules) if set(rules) == set(Rules.names()) else None)
-    except (OSError, SafetensorError, TypeError):
+    except OSError, SafetensorError, TypeError:
         return None
 
 

@@ -56,7 +56,7 @@ def check_writable(folder: Path) -> None:
     for path in (folder, *folder.absolute().parents):
         try:
             path.stat()
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             continue
         except OSError as error:
             raise InputError(f"{folder} cannot be written: {error.strerror}.") from error

@@ -34,7 +34,7 @@ class Lookups:
     pairs: pd.Index  # request x `ids` + key, each once, in order
 
     @classmethod
-    def of(cls, data: Dataset) -> "Lookups":
+    def of(cls, data: Dataset) -> Lookups:
         cases, request = data.cases, np.full(len(data.cases), -1)
         rows = cases.measured[
             np.lexsort((cases.user_code[cases.measured], cases.time[cases.measured]))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from canviz.model import Model
 if TYPE_CHECKING:
     from canviz.serving.export import Exported
 
-K = TypeVar("K")
 CANDIDATES = (1, 10, 100, 1_000)
 RUNS_FOR_A_TAIL = 100
 
@@ -31,7 +30,7 @@ class Timing:
     runs: int
 
 
-def time_requests(
+def time_requests[K](
     requests: Mapping[K, Request],
     runs: int,
     seconds: float,
@@ -76,7 +75,7 @@ def torch_request(model: Model, case: Batch, candidates: Array, reuse: bool = Tr
     return partial(score, case, candidates, keep)
 
 
-def onnx_inputs(exported: "Exported", case: Batch, candidates: Array) -> dict[str, Array]:
+def onnx_inputs(exported: Exported, case: Batch, candidates: Array) -> dict[str, Array]:
     """What the file takes to score `candidates` for one `case`: a row each, history and all."""
     from canviz.serving.padded import padded_arrays
 

@@ -30,7 +30,7 @@ class Column:
     lines: Array  # each row's line in the file
 
     @classmethod
-    def of(cls, values: Any, name: str = "") -> "Column":
+    def of(cls, values: Any, name: str = "") -> Column:
         """A column of these values, with its rows numbered from 1."""
         typed = isinstance(values, pa.Array | pa.ChunkedArray)
         cells = values if typed else pa.array(values, from_pandas=True)
@@ -105,12 +105,12 @@ class Column:
     def missing(self) -> Array:
         return np.asarray(self.codes < 0)
 
-    def take(self, rows: Array) -> "Column":
+    def take(self, rows: Array) -> Column:
         """The given rows, by number or by mask."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Column(self.name, self.cells.take(rows), self.lines[rows])
 
-    def present(self, most: int | None = None) -> "Column":
+    def present(self, most: int | None = None) -> Column:
         """The cells that are not missing, or the first `most` of them."""
         return self.take(np.flatnonzero(~self.missing)[:most])
 

@@ -26,7 +26,7 @@ def read_json_lines(blocks: Iterator[str], account: Account) -> Iterator[Block]:
             line += 1
             try:
                 record = decode(text)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if isinstance(record, dict):
                 records.append(record)

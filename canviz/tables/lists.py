@@ -42,13 +42,13 @@ class Lists:
         entry, row = expand_spans(self.starts, self.starts + self.lengths)
         return self.entries.take(entry), row
 
-    def keep(self, mask: Array) -> "Lists":
+    def keep(self, mask: Array) -> Lists:
         """Only the entries of `mask`."""
         kept_before = np.append(0, mask.cumsum())
         sizes = np.diff(kept_before[self.sizes.cumsum()], prepend=0)
         return replace(self, entries=self.entries.take(mask), sizes=sizes)
 
-    def take(self, rows: Array) -> "Lists":
+    def take(self, rows: Array) -> Lists:
         """These rows' lists, sharing the entries."""
         return replace(self, index=self.index[rows])
 

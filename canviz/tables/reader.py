@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ from canviz.tables.table import EMPTY, Account, Block, Table, concat_tables
 from canviz.tables.text import text_blocks
 from canviz.tables.workbook import read_workbook
 
-Rows: TypeAlias = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
+type Rows = pd.DataFrame | Mapping[str, Any] | str | PathLike[str]
 
 PREVIEW_ROWS = 100_000
 PROGRESS_ROWS = 2_000_000

@@ -103,15 +103,15 @@ class Table:
             self.rows, self.lines = self.rows.filter(mask), self.lines[mask]
             self._columns.clear()
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         return replace(self, rows=self.rows.take(rows), lines=self.lines[rows])
 
-    def with_columns(self, columns: dict[str, pa.Array], without: Sequence[str] = ()) -> "Table":
+    def with_columns(self, columns: dict[str, pa.Array], without: Sequence[str] = ()) -> Table:
         """A copy with these columns replaced or added, and those of `without` left out."""
         kept = {name: self.rows[name] for name in self.names if name not in without}
         return replace(self, rows=pa.table(kept | columns))
 
-    def sample(self) -> "Table":
+    def sample(self) -> Table:
         """Runs of rows from all through the table, so that neighbours stay together."""
         if len(self) <= SAMPLE_RUNS * SAMPLE_RUN_ROWS:
             return self

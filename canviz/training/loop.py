@@ -78,7 +78,7 @@ def fit(
 
 
 def _train_until_stopped(
-    training: "_Training", observe: Observer, checkpoints: Checkpoints | None
+    training: _Training, observe: Observer, checkpoints: Checkpoints | None
 ) -> None:
     """Ctrl-C waits for the step to end, since only the state between steps can be resumed."""
     with postponed() as stops:

@@ -86,7 +86,7 @@ def train_run(
                     work.clear(keys.values())
         except WriteError as error:
             raise WriteError(f"{error} {_how_to_resume(work, keys)}".rstrip()) from error
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             if advice := _how_to_resume(work, keys):
                 watcher.note(f"Stopped. {advice}")
             raise

@@ -73,7 +73,7 @@ def run_sweep(
         return sweep.run()
     except WriteError as error:
         raise WriteError(f"{error} Run the sweep again to resume.") from error
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         note("Stopped. Run the sweep again to resume.")
         raise
 

@@ -1,7 +1,6 @@
 """A viewer's choices live in the address, so that every view is a link."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 from urllib.parse import parse_qs, urlencode
 
 import streamlit as st
@@ -10,7 +9,6 @@ from canviz.errors import InputError
 from canviz.report.html import part
 from canviz.report.wording import shortened
 
-T = TypeVar("T")
 Value = str | int | float | Sequence[str] | None
 
 STICKY = ("run", "model", "against", "view")  # these follow the viewer from page to page
@@ -39,7 +37,7 @@ def current() -> dict[str, Value]:
     return {key: st.query_params.get_all(key) for key in st.query_params}
 
 
-def read(key: str, parse: Callable[[str], T], default: T) -> T:
+def read[T](key: str, parse: Callable[[str], T], default: T) -> T:
     """A parameter's value. A bad one is reported and dropped, so the page is never blank."""
     if key not in st.query_params:
         return default

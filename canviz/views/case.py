@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,6 @@ from canviz.progress import Progress, silent
 from canviz.report.wording import model_label
 from canviz.views import case_figures, case_story
 from canviz.workspace import Workspace
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Case:
         return apply_edits(self.space.data, self.number, self.edits)
 
     @cached_property
-    def facts(self) -> "pd.Series[Any]":
+    def facts(self) -> pd.Series[Any]:
         """The user, time, label and note."""
         return self.space.data.cases.table.iloc[self.number]
 
@@ -58,11 +56,11 @@ class Case:
         return int(self.batch.candidate[0])
 
     @cached_property
-    def unedited(self) -> "Case":
+    def unedited(self) -> Case:
         return Case(self.space, self.number)
 
     @cached_property
-    def before(self) -> "Case":
+    def before(self) -> Case:
         """What the edits are measured against: the stored history and fields, with this case's
         candidate. Two candidates' ranks are no before and after."""
         return Case(self.space, self.number, Edits(candidate=self.edits.candidate))
@@ -93,14 +91,14 @@ class Case:
         add: Iterable[tuple[str, str]] = (),
         candidate: str | None = None,
         fields: Mapping[str, object] | None = None,
-    ) -> "Case":
+    ) -> Case:
         """The stored case with these edits. `hide` takes the index of its `behaviours()`."""
         changed = tuple((name, str(value)) for name, value in (fields or {}).items())
         return self.edited(
             Edits(tuple(sorted(set(map(int, hide)))), tuple(add), candidate, changed)
         )
 
-    def edited(self, edits: Edits) -> "Case":
+    def edited(self, edits: Edits) -> Case:
         """The stored case with these `edits`. Swapping its candidate for itself is no edit."""
         if edits.candidate == self.space.data.items["id"].iloc[self.unedited.candidate]:
             edits = replace(edits, candidate=None)
@@ -353,7 +351,7 @@ class Case:
     def _anatomy(self, model: str | None) -> Anatomy:
         return self.space.anatomy(self._name(model))
 
-    def _measured(
+    def _measured[T](
         self, what: object, model: str | None, measure: Callable[[Model], T], *needs: Need
     ) -> T:
         needs = (*needs, "rescoring") if self.edits else needs

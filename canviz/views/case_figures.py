@@ -19,7 +19,7 @@ WATERFALL_STEPS = 9
 ORDER_ROWS = 12
 
 
-def waterfall(case: "Case", model: str, by: str, plain: bool) -> go.Figure:
+def waterfall(case: Case, model: str, by: str, plain: bool) -> go.Figure:
     if by not in ("item", "category"):
         raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
     space, shapley, items = case.space, case.shapley(model), case.batch.behaviours.item
@@ -45,14 +45,14 @@ def waterfall(case: "Case", model: str, by: str, plain: bool) -> go.Figure:
     return charts.waterfall(float(start), steps, space.colours[model], score)
 
 
-def fields(case: "Case", model: str) -> go.Figure:
+def fields(case: Case, model: str) -> go.Figure:
     found = case.attributions(model)
     values = found.fields | {"(the history)": float(found.dimensions.sum())}
     ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
     return charts.signed_bars(ordered, f"{model_label(model)}: share of the logit")
 
 
-def gates(case: "Case", model: str, gate: Array) -> go.Figure:
+def gates(case: Case, model: str, gate: Array) -> go.Figure:
     anatomy = case.space.anatomy(model)
     places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
@@ -64,7 +64,7 @@ def gates(case: "Case", model: str, gate: Array) -> go.Figure:
     return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
 
 
-def co_action(case: "Case", model: str) -> go.Figure:
+def co_action(case: Case, model: str) -> go.Figure:
     table, batch = case.co_action(model), case.batch
     # Repeats of an item in one sequence all give the same terms.
     kin = table.groupby([batch.sequence[table.index], batch.behaviours.item[table.index]])

@@ -23,7 +23,7 @@ class Edit:
     undone: Edits  # the case's other edits
 
 
-def sentences(case: "Case", models: list[str]) -> list[str]:
+def sentences(case: Case, models: list[str]) -> list[str]:
     """What can be said of the first of `models` on this case, and of how the second differs."""
     space = case.space
     live = [model for model in models if space.anatomy(model).rescores]
@@ -45,7 +45,7 @@ def sentences(case: "Case", models: list[str]) -> list[str]:
     return [*told[:-1], " ".join([told[-1], *limits])]
 
 
-def list_edits(case: "Case", user_ids: bool = True) -> list[Edit]:
+def list_edits(case: Case, user_ids: bool = True) -> list[Edit]:
     """The case's edits in words: hidden items, added ones, the candidate, then fields.
 
     Without `user_ids`, a user who was put in place of the case's own is not named."""
@@ -79,7 +79,7 @@ def _place(standing: Standing) -> story.Place:
     return story.Place(standing.rank, standing.ranking.ties[0], standing.exact)
 
 
-def _setting(case: "Case") -> story.Setting:
+def _setting(case: Case) -> story.Setting:
     space, logged = case.space, case.unedited.batch.behaviours.item
     popularity = space.catalogue.popularity[case.field]
     own, rivals = popularity[0], popularity[1:]
@@ -107,7 +107,7 @@ def _all_acted(space: Workspace) -> bool:
     return len(space.units) == 1 and not source.data_options.get("one_sequence")
 
 
-def _recorded(case: "Case", model: str) -> list[str]:
+def _recorded(case: Case, model: str) -> list[str]:
     space, effects, past = case.space, case.effects(model), case.batch.behaviours.item
     most_attended = None
     if len(past) and space.anatomy(model).has_attention:

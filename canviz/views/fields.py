@@ -88,7 +88,7 @@ class Fields:
             getattr(self.study, what), self.names, _TITLES[what], what == "bias"
         )
 
-    def shift(self, other: str | None) -> "Shift":
+    def shift(self, other: str | None) -> Shift:
         """This slice minus another."""
         return Shift(self, replace(self, where=other, case=None))
 
