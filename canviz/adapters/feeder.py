@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -110,6 +110,11 @@ class Feeder:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self._columns, *self.lengths]))
+
+    @cached_property
+    def full_case(self) -> Batch:
+        """A stored case with behaviours in as many histories as any has."""
+        return self.data.batch(np.count_nonzero(self._counts, axis=1).argmax(keepdims=True))
 
     def column(self, name: str) -> Column:
         return self._columns[name]()

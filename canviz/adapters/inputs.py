@@ -88,6 +88,34 @@ class PaddedBatch:
         return np.asarray(values)
 
 
+class WithFullCase(PaddedBatch):
+    """A batch, and after its last row a stored case that has behaviours.
+
+    Many models take an empty history, but not a batch in which every history is empty.
+    """
+
+    def __init__(self, padded: PaddedBatch) -> None:
+        self.feeder, self.batch = padded.feeder, padded.batch
+        self._parts = own, full = padded, PaddedBatch(padded.feeder, padded.feeder.full_case)
+        self.masks, self.hidden, self.lengths = (
+            [np.concatenate(pair) for pair in zip(first, last, strict=True)]
+            for first, last in (
+                (own.masks, full.masks),
+                (own.hidden, full.hidden),
+                (own.lengths, full.lengths),
+            )
+        )
+
+    @cached_property
+    def unhidden(self) -> PaddedBatch | None:
+        """As its batch's, with the same last row."""
+        whole = self._parts[0].unhidden
+        return None if whole is None else WithFullCase(whole)
+
+    def __getitem__(self, name: str) -> Array:
+        return np.concatenate([part[name] for part in self._parts])
+
+
 class Inputs(Mapping[str, Any]):
     """A tensor for each column: [rows], or [rows, length] for a list. Text stays an array."""
 

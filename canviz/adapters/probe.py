@@ -134,7 +134,7 @@ class Probe:
         if any(isinstance(part, nn.RNNBase) for part in self.runner.module.modules()):
             return True
         self.runner.once(self._wiring, self.whole, counted := _Counted())
-        return max(counted.turns.values(), default=0) >= self.real.sum(1).max()
+        return max(counted.turns.values(), default=0) >= int(self.real.sum(1).max())
 
     def alike(self, one: Tensor, other: Tensor) -> bool:
         """Equal, but for the rounding of the model's number type."""

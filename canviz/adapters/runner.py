@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from canviz.adapters.inputs import Inputs, PaddedBatch
+from canviz.adapters.inputs import Inputs, PaddedBatch, WithFullCase
 from canviz.adapters.lookups import Lookup, Lookups
 from canviz.adapters.pools import Pool, Pooling
 from canviz.adapters.taps import Tap, Watch
@@ -99,15 +99,10 @@ class Runner:
         for rows in np.array_split(
             np.arange(cases), min(-(-cases * slots // CELLS_PER_PASS), cases)
         ):
-            # Never one row, which a bare squeeze() would strip of its batch axis, nor as many as
-            # there are slots, when the attention's two axes could not be told apart.
-            count = max(len(rows), 2)
-            while follow and any(count == mask.shape[1] for mask in padded.masks):
-                count += 1
-            fed = np.resize(rows, count)
-            inputs, pooling = Inputs(padded, fed, self._like), None
-            if any(hidden[fed].any() for hidden in padded.hidden):
-                hidden = [self.tensor(own[fed]) for own in padded.hidden]
+            source, fed = _rows_to_feed(padded, rows, follow)
+            inputs, pooling = Inputs(source, fed, self._like), None
+            if any(hidden[fed].any() for hidden in source.hidden):
+                hidden = [self.tensor(own[fed]) for own in source.hidden]
                 newest_first = padded.feeder.layout.newest_first
                 pooling = Pooling(wiring.pools, hidden, inputs.masks, newest_first)
             watch = Watch(
@@ -120,7 +115,7 @@ class Runner:
                 gradients,
             )
             mode = watch if follow or wiring.zero_nan else nullcontext()
-            holding = self._holding(wiring, padded, fed)
+            holding = self._holding(wiring, source, fed)
             with self.lock, torch.set_grad_enabled(gradients), holding, mode:
                 output = self._call(wiring, inputs, watch, pooling)
             watch.require_all_seen(follow)
@@ -168,6 +163,18 @@ class Runner:
                 hook.remove()
             for part in recurrent:
                 del vars(part)["forward"]
+
+
+def _rows_to_feed(padded: PaddedBatch, rows: Array, follow: bool) -> tuple[PaddedBatch, Array]:
+    """These rows first, and after them any that make the pass a usual one."""
+    if not all(mask[rows].any() for mask in padded.masks):
+        padded, rows = WithFullCase(padded), np.append(rows, len(padded.batch))
+    # Never one row, which a bare squeeze() would strip of its batch axis, nor as many as there
+    # are slots, when the attention's two axes could not be told apart.
+    count = max(len(rows), 2)
+    while follow and any(count == mask.shape[1] for mask in padded.masks):
+        count += 1
+    return padded, np.resize(rows, count)
 
 
 def _require_ids_fit(name: str, inputs: Inputs, table: nn.Module, given: tuple[Any, ...]) -> None:

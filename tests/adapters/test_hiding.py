@@ -70,6 +70,23 @@ def test_an_ignored_entry_has_no_shapley_value(masking):
     assert np.abs(shapley.values[~ignored]).min() > 1e-3
 
 
+def test_a_model_that_cannot_take_a_batch_of_empty_histories_is_explained():
+    class Trimming(Zoo):
+        def forward(self, batch, out=None):
+            ids = batch["hist_item_id"]
+            return super().forward(batch, out) + 0 * ids[ids > 0].max()
+
+    model, rows = Trimming("loop", "oldest", "id", False), zoo_rows()
+    run = open_module(model, rows)
+    with torch.no_grad():
+        own = model({name: torch.tensor(values) for name, values in rows.items()})
+    assert run.case(0).effects().logit == pytest.approx(float(own[0]), abs=1e-5)
+    hidden = run.case(2).what_if(hide=[0, 1]).effects().logit
+    assert hidden == pytest.approx(
+        zoo_logits(model, rows, 2, np.ones((1, SLOTS), bool))[0], abs=1e-5
+    )
+
+
 def test_newest_first_lists_are_hidden_in_the_same_places():
     model, rows = Zoo("softmax", "newest", "length", False), zoo_rows()
     forward, backward = (open_module(model, rows, newest_first=told) for told in SIDES)
