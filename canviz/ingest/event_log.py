@@ -80,6 +80,7 @@ def read_log(
             entities.add(placed, values.where(describing_rows(rows, key)), key)
     second_name = roles["second_label"][0] if "second_label" in roles else None
     details = pd.DataFrame({c: parse_detail(table[c]).array.take(order) for c in planner.details})
+    details = details.loc[:, [details[c].iloc[rows.acts].nunique() > 1 for c in details]]
     for column in details:
         table.account.columns[column] += ". It is shown with each behaviour"
     log = Log(

@@ -56,7 +56,8 @@ def _behaviours(data: Dataset, number: int) -> list[str]:
 
 def spelt_detail(name: str, value: object) -> str:
     """A behaviour's number or code after its name: "rating 4"."""
-    return f"{name} {value:.10g}" if isinstance(value, float) else f"{name} {_short(str(value))}"
+    spelt = f"{value:.10g}" if isinstance(value, float) else _short(str(value))
+    return f"{name} is {spelt}" if name[-1].isdigit() else f"{name} {spelt}"
 
 
 def _short(text: str) -> str:

@@ -10,7 +10,14 @@ import pandas as pd
 from canviz.arrays import Array
 from canviz.data.clock import CLOCK_FIELDS
 from canviz.data.schema import TAG_SEPARATOR, Kind, Side
-from canviz.ingest.evidence import dependence, has_fractions, holds_dates, is_numeric, present_texts
+from canviz.ingest.evidence import (
+    dependence,
+    has_fractions,
+    holds_dates,
+    is_numeric,
+    present_texts,
+    readable_times,
+)
 from canviz.ingest.headers import AMOUNT, CODE, COUNT, OUTCOME, PRICE, TAGS, header_key, words
 from canviz.ingest.options import Columns, ReadOptions
 from canviz.metrics import auc
@@ -18,6 +25,7 @@ from canviz.tables.column import LIST_SEPARATOR, Column
 from canviz.tables.limits import MAX_CELL_CHARACTERS
 from canviz.tables.lists import read_lists
 from canviz.tables.table import Table
+from canviz.tables.times import DAY
 from canviz.tables.values import categories, exact_ids, numbers, parse_numbers, refuse_long_cells
 
 JUDGED_ROWS = 300_000
@@ -35,11 +43,11 @@ class Placed:
 
 
 class Keyed(NamedTuple):
-    """Whose each row is, as codes."""
+    """Whose each row is, as codes, and when it happened."""
 
     user: Array
     item: Array
-    moment: Array | None  # equal for rows of one time, where rows have times
+    time: Array | None
 
 
 class FieldPlanner:
@@ -98,6 +106,8 @@ class FieldPlanner:
             side, why_not = _side(column, values, judged, label is None, told)
             if column in roles.get("category", []):
                 side, why_not = "item", None
+            elif not told and _repeats_the_time(cells, judged.time):
+                why_not = "it repeats the time"
             elif label is None and side == "context" and not told and is_measurement(cells):
                 why_not = "it measures the event, and an invented negative has no such value"
                 self._keep_with_behaviours(cells, values)
@@ -234,7 +244,7 @@ def _side(
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
     if len(distinct) < 2:
         return "context", "it never varies"
-    on_user = dependence(codes, rows.user, rows.moment)
+    on_user = dependence(codes, rows.user, rows.time) or dependence(codes, rows.user)
     on_item = dependence(codes, rows.item, rows.user)
     if on_item >= 0.9 and on_item > on_user:
         return "item", None
@@ -256,6 +266,13 @@ def _side(
     elif values.nunique() == len(values) and (values % 1 == 0).all():
         return "context", "it numbers the rows"
     return "context", None
+
+
+def _repeats_the_time(cells: Column, time: Array | None) -> bool:
+    """As a partition's date does. No test case would have a value that training saw."""
+    if time is None or not holds_dates(cells):
+        return False
+    return bool((np.abs(readable_times(cells) - time) < 2 * DAY).mean() > 0.95)
 
 
 def _marks_visits(codes: Array, rows: Keyed) -> bool:
