@@ -39,7 +39,7 @@ def find_time(guess: Guess) -> None:
     elif not guess.roles.get("history"):
         ranked += [*levels[:2], unnamed]
     found = next(filter(None, ranked), [])
-    if found and found[0] in dated:
+    if found and found[0] in dated and len(dated) > 1:
         finest = {_finest(guess, column, dated, found) for column in found}
         found = [column for column in dated if column in finest]
     clocks = [c for c in hinted if c not in dated and is_time_of_day(table[c])]
