@@ -155,7 +155,7 @@ class NegativeSampler:
         order, apart = runs.order, np.cumsum(runs.opens) * (len(keys) + 1)
         begin = apart + np.searchsorted(keys, (base + np.searchsorted(time, time))[order])
         end = apart + np.searchsorted(keys, (base + np.searchsorted(time, until, "right"))[order])
-        covered = np.maximum.accumulate(np.append(0, end[:-1]))  # by earlier events of the run
+        covered = np.maximum.accumulate(np.r_[0, end[:-1]])  # by earlier events of the run
         barred = (end - np.maximum(begin, covered)).clip(min=0)
         own = np.bincount(item[is_recent], minlength=items)
         return np.asarray((np.bincount(item[order], barred, items) - own) / max(len(keys), 1))

@@ -68,7 +68,7 @@ def contained(inner: Lists, outer: Lists) -> Array:
     """For each entry of `inner`, row by row, whether that row's list in `outer` holds it."""
     (wanted, row), (held, holder) = inner.spread(), outer.spread()
     wanted_ids, held_ids = categories(wanted), categories(held)
-    code = np.append(held_ids.categories.get_indexer(wanted_ids.categories), -1)[wanted_ids.codes]
+    code = np.r_[held_ids.categories.get_indexer(wanted_ids.categories), -1][wanted_ids.codes]
     size = len(held_ids.categories) + 1
     return np.asarray((code >= 0) & np.isin(row * size + code, holder * size + held_ids.codes))
 

@@ -58,7 +58,7 @@ class HistoryColumn:
     def end_before(self, time: Array) -> None:
         """Keep in each row's span only what came strictly before the row's time."""
         assert self.time is not None
-        low, high, times = self.start, self.stop, np.append(self.time, np.inf)
+        low, high, times = self.start, self.stop, np.r_[self.time, np.inf]
         while (low < high).any():  # a bisection of every span at once
             middle = (low + high) // 2
             earlier = (low < high) & ~(times[middle] >= time)

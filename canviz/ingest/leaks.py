@@ -15,7 +15,7 @@ GIVEAWAY_AUC = 0.95
 def candidate_leak(cases: Cases) -> str | None:
     """How the candidate's presence in its own history betrays the label, if it does."""
     length = cases.stop - cases.start
-    newest = np.append(cases.events.item, -1)[cases.stop - 1]
+    newest = np.r_[cases.events.item, -1][cases.stop - 1]
     last = ((newest == cases.item[:, None]) & (length > 0)).any(axis=1)
     held = cases.repeat_count() > 0
     if held.sum() >= MIN_EVIDENCE and held[cases.history_length > 0].mean() >= NEARLY_ALL:
@@ -49,7 +49,7 @@ def refuse_length_leak(cases: Cases, file: str) -> None:
 
 def refuse_misplaced_times(cases: Cases, file: str) -> None:
     """Where the entries have times, they must run up to the row's own time and no further."""
-    time, filled = np.append(cases.events.time, np.nan), cases.stop > cases.start
+    time, filled = np.r_[cases.events.time, np.nan], cases.stop > cases.start
     oldest, newest = (np.where(filled, time[at], np.nan) for at in (cases.start, cases.stop - 1))
     if (oldest > newest).sum() > (oldest < newest).sum():
         raise _runs_the_other_way(file, "by their times")
@@ -68,7 +68,7 @@ def refuse_reversed_histories(cases: Cases, file: str) -> None:
     earlier, later = order[:-1], order[1:]
     follows = (cases.user_code[earlier] == cases.user_code[later]) & (cases.label[earlier] == 1)
     earlier, later = earlier[follows], later[follows]
-    start, stop, item = cases.start[later], cases.stop[later], np.append(cases.events.item, -1)
+    start, stop, item = cases.start[later], cases.stop[later], np.r_[cases.events.item, -1]
     at_oldest, at_newest = (
         ((item[end] == cases.item[earlier, None]) & (stop - start > 1)).any(axis=1).sum()
         for end in (start, stop - 1)

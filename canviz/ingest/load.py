@@ -143,7 +143,7 @@ def _with_users_lists(table: Table, roles: Columns, users: SideTable) -> Table:
     own, theirs = identifiers(table[roles["user"][0]]), identifiers(source[users.roles["user"][0]])
     keyed = np.flatnonzero(~theirs.isna() & ~pd.Series(theirs).duplicated().to_numpy())
     found = pd.Index(theirs[keyed].astype("str")).get_indexer(own.categories)
-    row = np.append(np.append(keyed, -1)[found], -1)[own.codes]
+    row = np.r_[np.r_[keyed, -1][found], -1][own.codes]
     free = unassigned(source, users.roles)
     columns = {}
     for name in [*histories, *lists_beside(source.sample(), histories, free, pd.Index([]))]:
@@ -151,7 +151,7 @@ def _with_users_lists(table: Table, roles: Columns, users: SideTable) -> Table:
             raise InputError(f"{table.file} and {source.file} both have {name!r}. Rename one.")
         lists = read_lists(source[name])
         empty = len(lists.sizes) - 1
-        columns[name] = replace(lists, index=np.append(lists.index, empty)[row]).as_cells()
+        columns[name] = replace(lists, index=np.r_[lists.index, empty][row]).as_cells()
     return table.with_columns(columns)
 
 

@@ -100,7 +100,7 @@ def aligned(follower: Lists, lengths: Array) -> Column:
     """The follower's entries for lists of these lengths. A row of another length gets blanks."""
     entry, row = expand_spans(follower.starts, follower.starts + lengths)
     cells = follower.entries.cells.take(pa.array(entry, mask=(follower.lengths != lengths)[row]))
-    lines = np.append(follower.entries.lines, 0)[entry.clip(max=len(follower.entries))]
+    lines = np.r_[follower.entries.lines, 0][entry.clip(max=len(follower.entries))]
     return Column(follower.name, cells, lines)
 
 

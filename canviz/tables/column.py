@@ -140,7 +140,7 @@ def list_lengths(lists: pa.Array) -> Array:
 
 def make_lists(entries: pa.Array, lengths: Array) -> pa.Array:
     """Entries that lie end to end, as lists of these lengths."""
-    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), entries)
+    return pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], entries)
 
 
 def tidy(texts: pa.Array) -> pa.Array:

@@ -44,7 +44,7 @@ class Lists:
 
     def keep(self, mask: Array) -> Lists:
         """Only the entries of `mask`."""
-        kept_before = np.append(0, mask.cumsum())
+        kept_before = np.r_[0, mask.cumsum()]
         sizes = np.diff(kept_before[self.sizes.cumsum()], prepend=0)
         return replace(self, entries=self.entries.take(mask), sizes=sizes)
 
@@ -66,7 +66,7 @@ def read_lists(column: Column, whole: pd.Index | None = None) -> Lists:
     elif not column.is_list:
         filled = pc.invert(stored.is_null(nan_is_null=True))
         stored = make_lists(stored.filter(filled), np.asarray(filled, np.int64))
-    sizes = np.append(list_lengths(stored), 0)  # the last is for the missing cells
+    sizes = np.r_[list_lengths(stored), 0]  # the last is for the missing cells
     index = np.where(index < 0, len(stored), index)
     first_line = np.zeros(len(sizes), np.int32)
     first_line[index[::-1]] = column.lines[::-1]

@@ -21,7 +21,7 @@ _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 def by_distinct(column: Column, parse: Callable[[pd.Series], Array]) -> Array:
     """Parse each distinct text once. A missing cell gives NaN."""
-    return np.asarray(np.append(parse(column.distinct), np.nan)[column.codes])
+    return np.asarray(np.r_[parse(column.distinct), np.nan][column.codes])
 
 
 def exact_ids(texts: pd.Series) -> pd.Series:
@@ -34,7 +34,7 @@ def categories(
 ) -> pd.Categorical:
     """The values as `spell` writes them, sorted so that the codes do not show the rows' order."""
     merged, values = pd.factorize(spell(column.distinct), sort=True)
-    codes = np.append(merged, -1).astype(np.int32)[column.codes]
+    codes = np.r_[merged, -1].astype(np.int32)[column.codes]
     return pd.Categorical.from_codes(codes, values, validate=False)
 
 

@@ -56,6 +56,12 @@ def test_a_history_of_categories_is_refused_though_they_are_item_ids_too(tmp_pat
         loaded(tmp_path, rows, read={"columns": {"history": "hist_a"}})
 
 
+def test_a_list_of_event_ids_does_not_take_the_place_of_the_items(tmp_path):
+    events = [[f"{row.user}e{n}" for n in range(len(row.history))] for row in ROWS.itertuples()]
+    rows = PLAIN.assign(hist_a=spelt(pd.Series(events)), hist_b=spelt(ROWS["history"]))
+    assert cases_of(loaded(tmp_path, rows)) == truth(ROWS)
+
+
 def test_a_users_tags_are_no_second_history(tmp_path):
     number = ROWS["user"].str[1:].astype(int)
     tags = number.map(lambda user: [user % 45 + 1, user % 11 + 1, 3][: user % 2 + 2])

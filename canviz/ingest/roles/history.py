@@ -29,6 +29,7 @@ from canviz.ingest.headers import (
 )
 from canviz.ingest.roles.guess import Guess
 from canviz.ingest.roles.keys import FOLLOWS
+from canviz.tables.column import Column
 from canviz.tables.lists import Lists, read_lists
 
 RECURS = 0.25  # a `recurrence` above which a list looks like the same user's other rows
@@ -45,6 +46,7 @@ class _Contender:
     ids: pd.Series  # the `frequencies` of its behaviours
     shared: float  # with the candidates
     recurrence: float | None
+    measures: str  # see `_measures`
 
     @property
     def spelt(self) -> str:
@@ -106,26 +108,26 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
         behaviours = given.keep(padding_of(given, candidates.index)[1])
         ids = frequencies(behaviours.entries)
         alike = None if user is None else recurrence(behaviours, user.codes)
-        found.append(_Contender(name, given, behaviours, ids, shared_ids(ids, candidates), alike))
+        shared, measures = (
+            shared_ids(ids, candidates),
+            _measures(behaviours.entries, ids, candidates),
+        )
+        found.append(_Contender(name, given, behaviours, ids, shared, alike, measures))
     return found
 
 
 def _doubt(guess: Guess, own: _Contender, others: list[_Contender], candidates: pd.Series) -> str:
     """Why this list does not hold items, or nothing."""
     entries, item = own.behaviours.entries, guess.column("item")
-    if (
-        own.shared < 0.02
-        and len(entries)
-        and (holds_dates(entries) and not _alike(own, candidates))
-    ):
-        return "it holds times"
-    if own.shared < 0.02 and is_numeric(entries) and has_fractions(entries):
-        return "it holds fractions"
+    if own.measures:
+        return f"it holds {own.measures}"
     few = len(own.ids) < min(0.3 * len(candidates), 30, len(entries) / 20)
     if few and not _names_items(own.name):
         return f"it has only {len(own.ids)} different values"
     for other in others:
-        if len(other.ids) > len(own.ids) and _decides(other.given, own.given):
+        # A behaviour's own time or id decides its item too, but is no candidate's id.
+        may_lead = not other.measures and other.shared >= own.shared
+        if may_lead and len(other.ids) > len(own.ids) and _decides(other.given, own.given):
             return f"it has one value for each entry of {other.name!r}"
     for name in guess.free_values + guess.roles.get("category", []):
         field = guess.table[name]
@@ -146,9 +148,14 @@ def _users(guess: Guess) -> Array | None:
     return None if user is None else user.codes
 
 
-def _alike(own: _Contender, candidates: pd.Series) -> bool:
-    """Whether its ids are as long as the candidates', which may read as dates too."""
-    return bool(abs(np.median(own.ids.index.str.len()) - np.median(candidates.index.str.len())) < 1)
+def _measures(entries: Column, ids: pd.Series, candidates: pd.Series) -> str:
+    """What entries that are plainly no ids are: "times" or "fractions". Otherwise nothing."""
+    if not len(entries) or shared_ids(ids, candidates) >= 0.02:
+        return ""
+    lengths = [np.median(own.index.str.len()) for own in (ids, candidates)]
+    if holds_dates(entries) and abs(lengths[0] - lengths[1]) >= 1:  # long ids read as dates too
+        return "times"
+    return "fractions" if is_numeric(entries) and has_fractions(entries) else ""
 
 
 def _decides(leader: Lists, follower: Lists) -> bool:
