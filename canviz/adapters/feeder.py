@@ -309,7 +309,8 @@ def untouched_column(
 def run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:
     """A run's own fields, under the names that their columns had in its files."""
     data, source = run.data, run.about.source
-    headers = source.field_columns | {r: source.read.columns[r][0] for r in ("user", "item")}
+    roles = source.read.columns  # a list of shown items has no column for the one item
+    headers = source.field_columns | {r: roles.get(r, [r])[0] for r in ("user", "item")}
 
     def of_item(field: str, sequence: int | None) -> Column:
         values = pa.array(data.item_fields[field].to_numpy(), from_pandas=True)
@@ -320,7 +321,9 @@ def run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:
         values = pa.array(own.to_numpy(), from_pandas=True)
         return Column(encode(headers.get(field, field), values)[0], field=field)
 
-    cases = dict.fromkeys(["user", *(field.name for field in data.schema.case_fields)])
+    cases = [field.name for field in data.schema.case_fields]
+    if "user" in roles:
+        cases.insert(0, "user")
     columns = {headers.get(name, name): partial(of_case, name) for name in cases}
     for field in data.schema.item_fields:
         header = headers.get(field.name, field.name)

@@ -169,13 +169,15 @@ def test_each_file_has_its_own_roles_and_any_can_be_switched_off(tmp_path):
 
 
 def test_the_example_is_a_real_case(tmp_path):
+    def books(history):
+        return "; ".join(f"Book {n} (id {n})" for n in history)
+
     names = pd.DataFrame({"item": range(ITEMS), "title": [f"Book {n}" for n in range(ITEMS)]})
     example = loaded(tmp_path, PLAIN.assign(history=spelt(ROWS["history"])), names).example
     told = {
         f"User: {row.user}, at {pd.Timestamp(row.time, unit='s')}\n"
         f"Candidate: Book {row.item} (id {row.item})\n"
-        f"Last behaviours, oldest first: {'; '.join(f'Book {n} (id {n})' for n in row.history[-3:])}"
-        "\nOutcome: clicked (label 1)"
+        f"Last behaviours, oldest first: {books(row.history[-3:])}\nOutcome: clicked (label 1)"
         for row in ROWS[ROWS["label"] == 1].itertuples()
     }
     assert example in told
