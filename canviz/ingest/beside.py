@@ -1,11 +1,17 @@
 """What a list beside a history holds: times, an item field, or each behaviour's own value."""
 
-import numpy as np
 import pandas as pd
 
 from canviz.arrays import Array
 from canviz.ingest.attributes import Entities
-from canviz.ingest.evidence import frequencies, has_fractions, holds_dates, is_numeric, shared_ids
+from canviz.ingest.evidence import (
+    frequencies,
+    has_fractions,
+    holds_dates,
+    in_order,
+    is_numeric,
+    shared_ids,
+)
 from canviz.ingest.fields import Placed, parse_detail, parse_field
 from canviz.ingest.headers import NEGATIVES, TIMES, header_key, words
 from canviz.ingest.histories import HistoryColumn, sequence_name
@@ -14,7 +20,6 @@ from canviz.tables.column import Column
 from canviz.tables.table import Table
 from canviz.tables.times import DateOrder, parse_times
 
-AGREEMENT = 0.95
 MIN_EVIDENCE = 20
 
 
@@ -61,9 +66,7 @@ def behaviour_times(
     if not len(cells) or not (counted or holds_dates(cells)):
         return None
     seconds = parse_times(cells, date_order).seconds
-    steps = np.diff(seconds)[np.diff(span) == 0]
-    forwards, backwards = (steps > 0).sum(), (steps < 0).sum()
-    return seconds if min(forwards, backwards) <= (1 - AGREEMENT) * len(steps) else None
+    return seconds if in_order(seconds, span) else None
 
 
 def detail_name(column: str, history: str) -> str:

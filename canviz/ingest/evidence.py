@@ -7,7 +7,7 @@ from canviz.arrays import Array
 from canviz.errors import InputError
 from canviz.tables.column import LIST_SEPARATOR, Column
 from canviz.tables.lists import Lists, read_lists
-from canviz.tables.times import parse_times
+from canviz.tables.times import DateOrder, parse_times
 from canviz.tables.values import categories, is_missing_word, labels, parse_numbers
 
 MIN_REPEATS = 5
@@ -76,15 +76,29 @@ def contained(inner: Lists, outer: Lists) -> Array:
 def padding_of(lists: Lists, candidates: pd.Index) -> tuple[str | None, Array]:
     """The id that pads these lists, if any, and which entries are behaviours.
 
-    Lists are padded if they all have one length, with runs of an id that is never a candidate.
+    Lists are padded if they all have one length, and a usual filler comes in runs. If that id is
+    also a candidate, its runs must lie at one end of the lists, and only those are padding.
     """
     ids = categories(lists.entries)
-    if len(np.setdiff1d(lists.lengths, 0)) == 1:
-        for filler in PADDING:
-            padding = np.asarray(ids == filler)
-            if filler not in candidates and (padding[1:] & padding[:-1]).any():
-                return filler, ~padding & ~ids.isna()
+    widths = np.setdiff1d(lists.lengths, 0)
+    for filler in PADDING if len(widths) == 1 else ():
+        padding = np.array(ids == filler)
+        if not (padding[1:] & padding[:-1]).any():
+            continue
+        if filler in candidates:
+            cells = np.unique(lists.starts[lists.lengths > 0])[:, None] + np.arange(widths[0])
+            padding[cells] = _runs_at_one_end(padding[cells])
+        if padding.any():
+            return filler, ~padding & ~ids.isna()
     return None, ~ids.isna()
+
+
+def _runs_at_one_end(marked: Array) -> Array:
+    """The marks [lists, width] that run to the lists' start or end, if nearly all of them do."""
+    leading = np.logical_and.accumulate(marked, axis=1)
+    trailing = np.logical_and.accumulate(marked[:, ::-1], axis=1)[:, ::-1]
+    runs = max(leading, trailing, key=np.sum)
+    return runs if runs.sum() >= 0.9 * marked.sum() else np.zeros_like(marked)
 
 
 def lists_in(column: Column) -> Lists | None:
@@ -96,7 +110,8 @@ def lists_in(column: Column) -> Lists | None:
     texts = column.distinct.head(2_000)
     if texts.str.contains(rf"{LIST_SEPARATOR}|^\[(?s:.*)\]$").mean() > 0.5:
         return read_lists(column)
-    if not texts.str.contains(rf"[{LIST_SEPARATOR}^|,; ]").any() or holds_dates(column):
+    joined = texts[texts.str.contains(rf"[{LIST_SEPARATOR}^|,; ]")]
+    if joined.empty or holds_dates(Column.of(joined)):  # a list of one time is a date too
         return None
     lists = read_lists(column)
     marked = texts.str.contains(rf"[{LIST_SEPARATOR}^|]").mean() > 0.05
@@ -110,6 +125,11 @@ def lists_in(column: Column) -> Lists | None:
     return lists if len(first) and (lists.sizes.max() > 4 or shared_ids(*places) > 0.1) else None
 
 
+def may_be_joined(column: Column) -> bool:
+    """Text with a mark that joins lists, and that is found in names and sentences too."""
+    return column.is_text and bool(column.distinct.str.contains("[,; ]").any())
+
+
 def _are_codes(entries: Column) -> bool:
     coded = entries.distinct.str.contains(r"\d").to_numpy()
     return bool(coded[entries.codes[~entries.missing]].mean() > 0.9)
@@ -118,7 +138,7 @@ def _are_codes(entries: Column) -> bool:
 def holds_dates(column: Column) -> bool:
     """Whether the column's first values are plausible dates, in either order of day and month."""
     cells = column.present(200)
-    if column.is_list or not len(cells) or cells.distinct.str.len().median() > 60:
+    if column.is_list or not len(cells) or _could_be_dates(cells.texts).mean() <= 0.8:
         return False
     low, high = _PLAUSIBLE_DATES
     try:
@@ -128,9 +148,24 @@ def holds_dates(column: Column) -> bool:
     return bool(((seconds > low) & (seconds < high)).mean() > 0.8)
 
 
+def in_order(values: Array, span: Array) -> bool:
+    """Whether the values run one way within the spans, but for a few steps."""
+    steps = np.diff(values)[np.diff(span) == 0]
+    return bool(min((steps > 0).sum(), (steps < 0).sum()) <= 0.05 * len(steps))
+
+
+def _could_be_dates(texts: pd.Series) -> pd.Series:
+    """A quick look, as parsing is slow. A date is short, has digits, and is no code such as N12."""
+    coded = texts.str.contains(r"^[A-Za-z]{1,2}\d|(?:[A-Za-z]+[^A-Za-z]+){5}")
+    return (texts.str.len() <= 60) & texts.str.contains(r"(?:\d\D*){3}") & ~coded
+
+
 def readable_times(column: Column) -> Array:
     """Seconds, with day and month in whichever order reads more rows, or puts them closer."""
-    readings = [parse_times(column, order).seconds for order in ("day-first", "month-first")]
+    orders: list[DateOrder] = ["day-first"]
+    if column.is_text and column.distinct.str.contains(r"\b\d\d?[/. -]+\d\d?[/. -]+\d\d").any():
+        orders.append("month-first")
+    readings = [parse_times(column, order).seconds for order in orders]
     return min(
         readings, key=lambda seconds: (np.isnan(seconds).sum(), np.nan_to_num(seconds).std())
     )

@@ -30,6 +30,7 @@ from canviz.tables.values import categories, exact_ids, numbers, parse_numbers, 
 
 JUDGED_ROWS = 300_000
 GIVEAWAY_AUC = 0.98
+NEVER_VARIES = "it never varies"
 _TOLD_KINDS: dict[str, Kind] = {"number": "number", "categorical": "category", "tags": "tags"}
 _KIND_WORDS = {"category": "categories", "tags": "several tags", "number": "a number"}
 
@@ -69,7 +70,7 @@ class FieldPlanner:
             kind, distinct = _kind(table, roles, cells), len(cells.distinct)
             why_not = _unusable(cells, kind)
             if not distinct or (distinct < 2 and not cells.missing.any()):
-                why_not = "it never varies"
+                why_not = NEVER_VARIES
             elif (
                 kind == "category"
                 and distinct > max(len(cells) / 2, 50)
@@ -106,6 +107,9 @@ class FieldPlanner:
             side, why_not = _side(column, values, judged, label is None, told)
             if column in roles.get("category", []):
                 side, why_not = "item", None
+            elif why_not == NEVER_VARIES:
+                table.account.columns[column] = f"left out: {why_not}"
+                continue
             elif not told and _repeats_the_time(cells, judged.time):
                 why_not = "it repeats the time"
             elif label is None and side == "context" and not told and is_measurement(cells):
@@ -243,7 +247,7 @@ def _side(
     """Whom a column describes, and any reason to leave it out."""
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
     if len(distinct) < 2:
-        return "context", "it never varies"
+        return "context", NEVER_VARIES
     on_user = dependence(codes, rows.user, rows.time) or dependence(codes, rows.user)
     on_item = dependence(codes, rows.item, rows.user)
     if on_item >= 0.9 and on_item > on_user:
@@ -262,7 +266,7 @@ def _side(
     early, late = values.iloc[: len(values) * 3 // 4], values.iloc[len(values) * 3 // 4 :]
     if values.dtype == "category":
         if late.isin(early.unique()).mean() < 0.2 or _marks_visits(codes, rows):
-            return "context", "its values do not recur, like an order or session number"
+            return "context", "its values do not recur, like an order number or free text"
     elif values.nunique() == len(values) and (values % 1 == 0).all():
         return "context", "it numbers the rows"
     return "context", None

@@ -9,6 +9,11 @@ def header_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
+def plain_key(name: str) -> str:
+    """The `header_key`, without any word on how the ids were disguised: `user_id_hash`."""
+    return header_key(" ".join(word for word in words(name) if not _DISGUISE.fullmatch(word)))
+
+
 def leaf(name: str) -> str:
     """A nested field's own name: `ts` for `events.ts`."""
     return name.rpartition(".")[2] or name
@@ -21,6 +26,7 @@ def words(name: str) -> list[str]:
 
 _USERS = "customer|cust|visitor|household|member|client|account|reviewer|shopper|buyer|person"
 _ITEMS = "product|movie|film|article|news|ad|adgroup|goods|video|song|track|book|content|listing"
+_DISGUISE = re.compile("hash(ed)?|enc(oded|rypted)?|md5|sha256|masked")
 _ZH_ID = "(id|编号|编码|号|标识)"
 
 # For each role, patterns from surest to least sure. Two columns on one level are ambiguous.
@@ -41,12 +47,12 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
         "ts|(event|unix|action|click|transaction|order|invoice|purchase|unixreview)?"
         "(timestamp|datetime|time|ts)(ms|s|utc)?|(行为|事件|点击|下单|购买|操作)?(时间戳?|日期时间)",
         "(event|transaction|order|invoice|purchase)?date|(created|occurred|clicked)at|epoch|日期",
-        ".*(timestamp|datetime)|day|dt|ds|when",
+        ".*(timestamp|datetime).*|day|dt|ds|when",
         ".*(time|date|时间|日期)",
     ),
     "behaviour": (
         "(behaviou?r|event|action|interaction)(type|name)?|btag|(用户)?(行为|事件|操作)(类型|类别)?",
-        "type|activity|类型",
+        "type|activity|(item|product)action|类型",
     ),
     "label": (
         "label|clk|(is|was)?click(ed)?|是否点击",
@@ -66,6 +72,7 @@ ROLE_HEADERS: dict[str, tuple[str, ...]] = {
     "quantity": ("quantity|qty|数量",),
 }
 
+ID_WORD = re.compile(r"\b(u?u?id|key|code|no|index|idx)$")
 ITEM_WORD = re.compile(rf"\b(item|iid|sku|asin|{_ITEMS})s?\b|商品|物品")
 HISTORY = re.compile(r"hist|seq|历史|序列")
 RECENT = re.compile(r"^(prev|last|recent|past|lag)")  # numbered from the newest

@@ -8,7 +8,7 @@ import pandas as pd
 
 from canviz.arrays import Array, expand_spans
 from canviz.data.cases import Events
-from canviz.ingest.evidence import lists_in, padding_of
+from canviz.ingest.evidence import lists_in, may_be_joined, padding_of
 from canviz.ingest.headers import HISTORY, header_key, words
 from canviz.ingest.options import ReadOptions
 from canviz.ingest.roles.history import is_named_like_history
@@ -86,7 +86,7 @@ def read_histories(
         filler, real = padding_of(lists, candidates)
         histories.append(_spans(lists, real, followers[column], options))
         if filler:
-            notes.append(f"In {column!r}, {filler} is taken as padding: it is never a candidate.")
+            notes.append(f"In {column!r}, runs of {filler} are taken as padding.")
     return histories, notes
 
 
@@ -98,7 +98,11 @@ def lists_beside(
     found = {}
     for name in free:
         named = is_named_like_history(name) or any(_likeness(name, c)[0] for c in columns)
-        own = read_lists(table[name]) if named else lists_in(table[name])
+        own = (
+            read_lists(table[name])
+            if named or may_be_joined(table[name])
+            else lists_in(table[name])
+        )
         fitting = [c for c, leader in leaders.items() if own and run_side_by_side(leader, own)]
         if own and not named:  # where every list has one length, equal lengths prove nothing
             fitting = [c for c in fitting if _stops_with(leaders[c], own, candidates)]

@@ -151,12 +151,14 @@ def _unfold_sessions(table: Table, roles: Columns, item: str) -> tuple[Table, Co
     place, parent = expand_spans(0 * lengths, lengths)
     if "user" not in roles:
         events, roles["user"] = events.with_columns({"row": pa.array(parent + 1)}), ["row"]
-    if not {*roles.get("time", [])} & lists.keys():
-        if "time" in roles:
+    if "time" in roles and not {*roles["time"]} & lists.keys():
+        # An event of a named type is about all of its items, as a purchase is about its basket.
+        if "behaviour" not in roles and np.median(lengths) > 1:
             raise InputError(
                 f"{table.file}: {item!r} holds several items for one time. If they were shown "
                 f"together, use --column shown={item}; otherwise give each a row of its own."
             )
+    elif "time" not in roles:
         # The split is then by place: each user's last events are the test cases.
         order = pa.array((place + 1) / lengths[parent])
         events, roles["time"] = events.with_columns({ORDER: order}), [ORDER]

@@ -12,6 +12,7 @@ from canviz.ingest.load import load
 from canviz.ingest.options import Columns, Inputs, ReadOptions
 from canviz.ingest.roles.files import FileRoles, guess_file_roles
 from canviz.ingest.roles.guess import SEVERAL
+from canviz.report.wording import quoted
 from canviz.tables.column import LIST_SEPARATOR
 from canviz.tables.reader import preview_table
 from canviz.tables.table import Table
@@ -89,7 +90,7 @@ def _role_box(role: str, names: list[str], roles: Columns, told: Columns, file: 
         told[role] = chosen
 
     label = _LABELS.get(role, role.capitalize())
-    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 170}
+    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 152}
     if role in SEVERAL:
         st.session_state[key] = current
         st.multiselect(label, names, placeholder="(none)", **same)
@@ -99,7 +100,7 @@ def _role_box(role: str, names: list[str], roles: Columns, told: Columns, file: 
 
 
 def _show_rows(table: Table) -> None:
-    widgets.caption(table.file)
+    widgets.text(quoted(table.file))
     first = table.take(np.arange(len(table))[:SHOWN_ROWS]).as_text().to_pandas()
     first = first.apply(lambda c: c.str.replace(LIST_SEPARATOR, ", ").str[:SHOWN_CHARACTERS])
     st.dataframe(first, hide_index=True, row_height=28, placeholder="")

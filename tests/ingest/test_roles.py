@@ -130,6 +130,35 @@ def test_of_two_user_ids_the_filled_one_is_taken(tmp_path, blank):
     assert roles(result)["user"] == ["anonymous_id"] and not result.accounts[0].skipped
 
 
+def test_disguised_ids_keep_their_roles(tmp_path):
+    names = ["session_id_hash", "product_sku_hash", "server_timestamp_epoch_ms", "product_action"]
+    log = LOG.set_axis(names, axis=1).assign(event_type="event_product")
+    assert as_rows(loaded(tmp_path, log).splits.test) == as_rows(loaded(tmp_path, LOG).splits.test)
+
+
+def test_the_item_is_the_finest_id_that_users_share(tmp_path):
+    log = shop_log(events=1_200, users=60, items=200).rename(columns={"item_id": "venueId"})
+    log = log.assign(venueKindId=log["venueId"].astype(int) % 30, checkinId=range(len(log)))
+    assert roles(loaded(tmp_path, log))["item"] == ["venueId"]
+    with pytest.raises(InputError, match="--column item=venueId or --column item=friendId"):
+        loaded(tmp_path, log.assign(friendId=np.random.default_rng(9).integers(0, 90, len(log))))
+
+
+def test_a_latitude_is_neither_the_item_nor_its_category(tmp_path):
+    place = LOG["item_id"].astype(int)
+    columns = {"lat": 30.2359091167 + place / 70, "lon": -97.7951395833 - place / 90, "id": place}
+    log = LOG[["user_id", "timestamp"]].assign(**columns)
+    log.to_csv(tmp_path / "checkins.txt", sep="\t", index=False, header=False)
+    found = roles(loaded(tmp_path, tmp_path / "checkins.txt"))
+    assert found["item"] == ["column 5"] and "category" not in found
+
+
+def test_a_category_that_does_not_follow_the_item_is_not_the_items(tmp_path):
+    device = np.where(LOG["user_id"].str[-1] < "5", "mobile", "desktop")
+    result = loaded(tmp_path, LOG.assign(**{"device.category": device}))
+    assert fields(result)["device_category"] == "user" and "category" not in roles(result)
+
+
 def test_a_session_is_no_field_of_the_item(tmp_path):
     visits = shop_log(events=900, users=60, items=4_000, taste=1).rename_axis("session_id")
     log = pd.concat([visits.assign(timestamp=visits["timestamp"] + n) for n in range(4)])
@@ -169,16 +198,16 @@ def test_each_file_has_its_own_roles_and_any_can_be_switched_off(tmp_path):
 
 
 def test_the_example_is_a_real_case(tmp_path):
-    def books(history):
-        return "; ".join(f"Book {n} (id {n})" for n in history)
-
     names = pd.DataFrame({"item": range(ITEMS), "title": [f"Book {n}" for n in range(ITEMS)]})
     example = loaded(tmp_path, PLAIN.assign(history=spelt(ROWS["history"])), names).example
     told = {
         f"User: {row.user}, at {pd.Timestamp(row.time, unit='s')}\n"
         f"Candidate: Book {row.item} (id {row.item})\n"
-        f"Last behaviours, oldest first: {books(row.history[-3:])}\nOutcome: clicked (label 1)"
-        for row in ROWS[ROWS["label"] == 1].itertuples()
+        f"Last behaviour: Book {row.history[-1]} (id {row.history[-1]})\n"
+        f"The one before: Book {row.history[-2]} (id {row.history[-2]})\n"
+        f"And before that: Book {row.history[-3]} (id {row.history[-3]})\n"
+        "Outcome: clicked (label 1)"
+        for row in ROWS[(ROWS["label"] == 1) & (ROWS["history"].map(len) > 2)].itertuples()
     }
     assert example in told
 

@@ -78,7 +78,20 @@ def numbered(filler, stem="hist_{}", step=1):
     return save
 
 
+def bare_with_times(path):
+    """No header, and the rows' own times are among those in the lists."""
+    kinds = ROWS["history"].map(
+        lambda history: [f"Kind {'abcdefgh'[category(i)]}" for i in history]
+    )
+    lists = {"ids": ROWS["history"], "kinds": kinds, "times": ROWS["times"]}
+    table = ROWS[["label", "user", "item", "time"]].assign(
+        **{name: spelt(column, ",") for name, column in lists.items()}
+    )
+    table.sort_values("time").to_csv(path, sep="\t", index=False, header=False)
+
+
 SHAPES = {
+    "train_data": bare_with_times,
     "behaviors.tsv": mind,
     "inview.parquet": lists_of_ids,
     "flags.jsonl": lists_of_flags,
@@ -135,6 +148,31 @@ def test_nested_sessions_are_an_event_log(tmp_path):
     result = loaded(tmp_path, tmp_path / "train.jsonl")
     assert as_rows(result.splits.test) == as_rows(loaded(tmp_path, LOG).splits.test)
     assert [account.used for account in result.accounts] == [60, 1_200]
+
+
+def test_a_users_events_in_lists_with_a_flag_beside_them_are_no_impression(tmp_path):
+    log = LOG.drop(columns="behaviour").assign(timestamp=LOG["timestamp"].rank().astype(int))
+    lists = log.assign(is_organic=log.index % 3 == 0).sort_values("timestamp").groupby("user_id")
+    lists.agg(list).reset_index().to_parquet(tmp_path / "users.parquet")
+    result = loaded(tmp_path, tmp_path / "users.parquet")
+    assert as_rows(result.splits.test) == as_rows(loaded(tmp_path, log).splits.test)
+
+
+def test_events_that_hold_their_items_in_a_list_are_an_event_log(tmp_path):
+    keys = ["user_id", "timestamp", "behaviour"]
+    log = LOG.assign(timestamp=LOG["timestamp"] // 20_000 * 20_000)
+    baskets = log.groupby(keys)["item_id"].agg(lambda ids: [{"item_id": i} for i in ids])
+    baskets.rename("items").reset_index().to_parquet(tmp_path / "events.parquet")
+    assert baskets.map(len).max() > 1
+    result = loaded(tmp_path, tmp_path / "events.parquet")
+    assert as_rows(result.splits.test) == as_rows(loaded(tmp_path, log).splits.test)
+
+
+def test_padding_is_told_from_an_item_with_the_same_id(tmp_path):
+    rows = ROWS.assign(item=ROWS["item"].replace(1, 0))
+    cells = each(rows, lambda r: (r.history + [0] * 10)[:10])
+    table = rows[["user", "item", "time", "label"]].assign(history=spelt(pd.Series(cells)))
+    assert (rows["item"] == 0).any() and cases_of(loaded(tmp_path, table)) == truth(rows)
 
 
 @pytest.mark.parametrize("header", [False, True])

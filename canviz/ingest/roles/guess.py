@@ -5,11 +5,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from canviz.errors import InputError
-from canviz.ingest.evidence import frequencies, lists_in
-from canviz.ingest.headers import ROLE_HEADERS, header_key, leaf
+from canviz.ingest.evidence import (
+    frequencies,
+    holds_dates,
+    in_order,
+    is_numeric,
+    lists_in,
+    readable_times,
+)
+from canviz.ingest.headers import ROLE_HEADERS, header_key, leaf, plain_key
 from canviz.ingest.options import FIELD_ROLES, Columns
 from canviz.tables.column import Column
 from canviz.tables.lists import Lists
@@ -104,6 +112,17 @@ class Guess:
         found = {name: lists_in(self.table[name]) for name in self.table.names}
         return {name: lists for name, lists in found.items() if lists is not None}
 
+    @cached_property
+    def lists_of_times(self) -> list[str]:
+        """The lists that are in order, and hold dates, or numbers under a time's header."""
+        named, found = self.hinted("time", list(self.lists))[0], []
+        for name, lists in self.lists.items():
+            entries, row = lists.take(np.arange(min(len(lists.index), 500))).spread()
+            plausible = holds_dates(entries) or (name in named and is_numeric(entries))
+            if plausible and in_order(readable_times(entries), row):
+                found.append(name)
+        return found
+
     @property
     def free(self) -> list[str]:
         return unassigned(self.table, self.roles)
@@ -129,9 +148,9 @@ class Guess:
         columns = self.free_values if columns is None else columns
         levels: list[list[str]] = [[] for _ in ROLE_HEADERS[role]]
         for name in columns if self.table.has_header else ():
-            fits = [bool(re.fullmatch(p, header_key(name))) for p in ROLE_HEADERS[role]]
+            fits = [bool(re.fullmatch(p, plain_key(name))) for p in ROLE_HEADERS[role]]
             # `context.user_id` is a user id, but `device.type` is no type of behaviour.
-            fits[0] |= bool(re.fullmatch(ROLE_HEADERS[role][0], header_key(leaf(name))))
+            fits[0] |= bool(re.fullmatch(ROLE_HEADERS[role][0], plain_key(leaf(name))))
             if any(fits):
                 levels[fits.index(True)].append(name)
         return levels

@@ -13,6 +13,7 @@ from canviz.ingest.evidence import (
     has_fractions,
     holds_dates,
     is_numeric,
+    may_be_joined,
     padding_of,
     recurrence,
     shared_ids,
@@ -102,7 +103,7 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
     for name in [*told, *guess.free]:
         column = guess.table[name]
         plain = name in told or name in guess.lists or is_named_like_history(name)
-        if not plain and not (column.is_text and column.distinct.str.contains("[,; ]").any()):
+        if not plain and not may_be_joined(column):
             continue
         given = read_lists(column, candidates.index)
         behaviours = given.keep(padding_of(given, candidates.index)[1])

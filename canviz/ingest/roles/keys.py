@@ -16,7 +16,7 @@ from canviz.ingest.evidence import (
     recurrence,
     shared_ids,
 )
-from canviz.ingest.headers import header_key
+from canviz.ingest.headers import ID_WORD, header_key, words
 from canviz.ingest.roles.guess import Guess
 from canviz.tables.column import Column
 from canviz.tables.limits import MAX_BEHAVIOUR_TYPES
@@ -56,17 +56,57 @@ def find_item(guess: Guess) -> None:
     matching = _sharing_ids(guess, possible)
     if not table.has_header:  # by custom the user comes first, and the item second
         ids = [c for c in possible if not (numbers_the_rows(table[c]) and len(possible) > 2)]
+        # A place's latitude is as good as its id, but for the fractions.
+        whole = [c for c in ids[1:] if not _holds_fractions(table[c]) and not _few(table[c])]
+        if len(ids) > 1 and _holds_fractions(table[ids[1]]) and whole:
+            ids = [ids[0], *whole]
         second = ids[:1] if "user" in guess.roles else ids[1:2]
         guess.settle("item", second if {*second} & {*matching} or not matching else matching[:1])
         return
     both = [column for column in matching if column in loose]
-    loose = [c for c in loose if c in possible and len(table[c].distinct) > MAX_TYPES_UNNAMED]
-    guess.settle("item", both or matching or named or loose)
+    loose = [c for c in loose if c in possible and not _few(table[c])]
+    guess.settle("item", both or matching or named or loose or _shared_by_users(guess, users))
+
+
+def _shared_by_users(guess: Guess, users: list[str]) -> list[str]:
+    """The ids that several users have, unless one only groups another, as a category does."""
+    table = guess.table
+    users = guess.roles.get("user") or users
+    if not users:
+        return []
+    user = max((table[name] for name in users), key=lambda column: len(column.distinct))
+    ids = [
+        table[name]
+        for name in guess.free_values
+        if name not in users
+        and ID_WORD.search(" ".join(words(name)))
+        and not _few(table[name])
+        and len(table[name].distinct) < FILLED * len(table)
+        and dependence(user.codes, table[name].codes) < 0.5
+    ]
+    return [
+        column.name
+        for column in ids
+        if not any(
+            len(finer.distinct) > len(column.distinct)
+            and dependence(column.codes, finer.codes) > FOLLOWS
+            for finer in ids
+        )
+    ]
+
+
+def _few(column: Column) -> bool:
+    return len(column.distinct) <= MAX_TYPES_UNNAMED
+
+
+def _holds_fractions(column: Column) -> bool:
+    return is_numeric(column) and has_fractions(column)
 
 
 def _sharing_ids(guess: Guess, columns: list[str]) -> list[str]:
     """Those that share the most ids with the item table, or with the list of the most ids."""
-    listed = [guess.lists[c] for c in guess.roles.get("history") or guess.free if c in guess.lists]
+    names = guess.roles.get("history") or [c for c in guess.free if c not in guess.lists_of_times]
+    listed = [guess.lists[name] for name in names if name in guess.lists]
     ids = guess.known_items
     if ids is None and listed:
         ids = frequencies(max(listed, key=lambda lists: len(lists.entries.distinct)).entries)
@@ -85,7 +125,7 @@ def _sharing_ids(guess: Guess, columns: list[str]) -> list[str]:
 
 
 def _could_be_id(column: Column) -> bool:
-    fractions = is_numeric(column) and has_fractions(column) and column.distinct.str.len().max() < 9
+    fractions = _holds_fractions(column) and column.distinct.str.len().max() < 9
     return len(column.distinct) > 0 and not fractions
 
 
@@ -149,7 +189,7 @@ def _owners_of_histories(guess: Guess) -> list[str]:
     found = [
         column
         for column in map(guess.table.__getitem__, guess.free_values if lists else ())
-        if len(column.distinct) > MAX_TYPES_UNNAMED
+        if not _few(column)
         and _could_be_id(column)
         and (recurrence(lists[0], column.codes) or 0) > 0.5
     ]
@@ -174,19 +214,44 @@ def find_behaviour(guess: Guess) -> None:
         unsure = [c for c in guess.free_values if not is_numeric(table[c])]
     sure = [c for c in sure if fits(c, MAX_BEHAVIOUR_TYPES)]
     unsure = [c for c in unsure if fits(c, MAX_TYPES_UNNAMED) and varies_within_item(c)]
+    on_items = slice(None) if item is None else ~item.missing
+    varying = [c for c in sure + unsure if len(np.unique(table[c].codes[on_items])) > 1]
+    if varying:  # a kind of event may only say which rows have an item
+        sure, unsure = ([c for c in level if c in varying] for level in (sure, unsure))
     guess.settle("behaviour", sure or (unsure if table.has_header else unsure[:1]))
 
 
+def _may_describe(column: Column, item: Column | None) -> bool:
+    """Unless the item's own rows disagree on it, as they do on the category of a device."""
+    if item is None:
+        return True
+    filled = ~column.missing & ~item.missing
+    codes, items = column.codes[filled], item.codes[filled]
+    enough = len(items) - len(np.unique(items)) >= 50 and len(np.unique(codes)) > 1
+    return not enough or dependence(codes, items) > 0.3
+
+
 def find_descriptions(guess: Guess) -> None:
-    """The item's name and category, and a quantity. A wrong guess here harms no result."""
+    """The item's name and category, and a quantity."""
     table, item = guess.table, guess.column("item")
     for role in ("name", "category", "quantity"):
         levels = guess.hinted(role, guess.free if role == "category" else None)
-        found = [c for c in next(filter(None, levels), []) if not table[c].missing.all()]
+        usable = (
+            [
+                c
+                for c in level
+                if not table[c].missing.all()
+                and (role == "quantity" or _may_describe(table[c], item))
+            ]
+            for level in levels
+        )
+        found = next(filter(None, usable), [])
         if role not in guess.roles and found:
             guess.roles[role] = [min(found, key=header_key)]
     if not table.has_header and item is not None and "category" not in guess.roles:
         following = [
-            c for c in guess.free_values if dependence(table[c].codes, item.codes) > FOLLOWS
+            c
+            for c in guess.free_values
+            if dependence(table[c].codes, item.codes) > FOLLOWS and not _holds_fractions(table[c])
         ]
         guess.settle("category", following[:1])

@@ -101,17 +101,22 @@ def _nested_events(guess: Guess) -> str | None:
     trial = replace(guess, roles=dict(guess.roles), strict=False)
     find_item(trial)
     lists = {name: guess.lists[name] for name in guess.free if name in guess.lists}
-    if trial.roles.get("item") and not any(holds_dates(own.entries) for own in lists.values()):
+    times = [name for name in lists if _holds_times(guess, name)]
+    if trial.roles.get("item") and not times:
         return None
     ids = [
         name
         for name, own in lists.items()
-        if not holds_dates(own.entries)
-        and not (is_numeric(own.entries) and has_fractions(own.entries))
+        if name not in times and not (is_numeric(own.entries) and has_fractions(own.entries))
     ]
     named = [c for c in ids if ITEM_WORD.search(" ".join(words(leaf(c))))]
     named = named or [c for c in ids if leaf(c).lower().endswith("id")]
     return max(named or ids, key=lambda name: len(lists[name].entries.distinct), default=None)
+
+
+def _holds_times(guess: Guess, name: str) -> bool:
+    """A session's events may be listed in any order."""
+    return name in guess.lists_of_times or holds_dates(guess.lists[name].entries)
 
 
 def _find_roles_of_events(guess: Guess, item: str) -> None:
@@ -128,9 +133,7 @@ def _find_roles_of_events(guess: Guess, item: str) -> None:
 
     roles = {role: [short.get(c, c) for c in names] for role, names in guess.roles.items()}
     inner = Guess(events, roles | {"item": [short.get(item, item)]}, flag, guess.strict)
-    own_times = [
-        short.get(c, c) for c in beside if c != item and holds_dates(guess.lists[c].entries)
-    ]
+    own_times = [short.get(c, c) for c in beside if c != item and _holds_times(guess, c)]
     if len(own_times) == 1:
         inner.roles.setdefault("time", own_times)
     for find in (find_label, find_user, find_time, find_behaviour, find_descriptions):

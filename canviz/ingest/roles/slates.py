@@ -72,6 +72,8 @@ def _flags(guess: Guess, shown: Lists) -> list[str]:
     if is_binary(shown.entries) or (_has_item(guess) and not _is_named_shown(shown.name)):
         return []
     beside = [c for c in guess.free if c in guess.lists and run_side_by_side(shown, guess.lists[c])]
+    if not _is_named_shown(shown.name) and {*beside} & {*guess.lists_of_times}:
+        return []  # items that each have their own time are events
     flags = [c for c in beside if is_binary(guess.lists[c].entries)]
     labels = [c for level in guess.hinted("label", flags) for c in level]
     guess.settle("clicked", labels or [c for c in flags if CLICKED.search(header_key(c))] or flags)

@@ -65,7 +65,8 @@ def _is_filled_with_dates(guess: Guess, column: Column, hinted: bool) -> bool:
     if user is not None and dependence(column.codes, user.codes) > FOLLOWS:
         return False
     own = frequencies(column)  # an ISBN reads as an epoch too, but is found in the histories
-    ids = (frequencies(lists.entries) for lists in guess.lists.values())
+    of_ids = (name for name in guess.lists if name not in guess.lists_of_times)
+    ids = (frequencies(guess.lists[name].entries) for name in of_ids)
     return not is_numeric(column) or all(shared_ids(own, listed) < 0.02 for listed in ids)
 
 
