@@ -90,7 +90,7 @@ def _role_box(role: str, names: list[str], roles: Columns, told: Columns, file: 
         told[role] = chosen
 
     label = _LABELS.get(role, role.capitalize())
-    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 152}
+    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 236}
     if role in SEVERAL:
         st.session_state[key] = current
         st.multiselect(label, names, placeholder="(none)", **same)

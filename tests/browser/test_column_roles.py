@@ -28,6 +28,7 @@ def pick(page, label, option, file=0):
 
 def test_the_example_follows_each_files_own_roles(visit, address):
     page = visit(f"{address}/data?files=disk")
+    page.set_viewport_size({"width": 1280, "height": 2000})  # scrolling closes an open list
     pick(page, "Event log or prepared rows", "log.csv")
     pick(page, "Item table (optional)", "items.csv")
     candidate = page.locator("tr", has_text="Candidate")
