@@ -70,7 +70,9 @@ def load(
     test = test and _in_terms_of(test, table, found.main)
     accounts = [own.account for own in (table, test, items, users) if own]
     table, roles = unfold(table, found.main)
-    test = test and unfold(test, found.main)[0]
+    if "shown" in found.main and "label" not in roles:
+        raise InputError(f"{inputs.data.name}: name the clicks with --column clicked=NAME.")
+    test = test and _unfolded_test(test, found.main, roles)
     accounts += [own.account for own in (table, test) if own and own.account not in accounts]
     item_table = SideTable(items, found.items) if items else None
     user_table = SideTable(*fold_role_columns(users, found.users)) if users else None
@@ -135,6 +137,13 @@ def _in_terms_of(test: Table, table: Table, roles: Columns) -> Table:
         elif name not in ignored:
             raise InputError(f"{test.file} lacks the column {name!r} of the training file.")
     return replace(test, rows=pa.table(columns))
+
+
+def _unfolded_test(test: Table, found: Columns, unfolded: Columns) -> Table:
+    rows, roles = unfold(test, found)
+    if "label" in unfolded and "label" not in roles:
+        raise InputError(f"{test.file} does not say which of the items shown were clicked.")
+    return rows
 
 
 def _with_users_lists(table: Table, roles: Columns, users: SideTable) -> Table:

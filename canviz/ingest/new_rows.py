@@ -111,6 +111,8 @@ def find_new_roles(table: Table, known: Dataset, trained: Columns, options: Read
     if all(named):
         same.setdefault("history", list(map(str, named)))
     given: Columns = same | options.columns | {"label": [], "behaviour": []}
+    if "shown" in given:
+        given.setdefault("clicked", [])  # new impressions need no outcome
     items = pd.Series(1 / len(known.items), known.item_rows)
     roles = guess_roles(table, given, known_items=items, labelled=True)
     if len(given.get("history", [])) == len(known.schema.sequences):

@@ -160,7 +160,10 @@ def _unfold_sessions(table: Table, roles: Columns, item: str) -> tuple[Table, Co
             )
     elif "time" not in roles:
         # The split is then by place: each user's last events are the test cases.
-        order = pa.array((place + 1) / lengths[parent])
+        # An item that comes twice in a row keeps its place, which makes the two one decision.
+        steps = np.cumsum((place == 0) | (np.diff(events[item].codes, prepend=-1) != 0))
+        steps -= np.repeat(steps[place == 0], lengths) - 1
+        order = pa.array(steps / np.repeat(steps[lengths.cumsum() - 1], lengths))
         events, roles["time"] = events.with_columns({ORDER: order}), [ORDER]
     return _on_own_account(events, table, "event"), roles
 
@@ -187,19 +190,12 @@ def _unfold_slates(table: Table, roles: Columns) -> tuple[Table, Columns]:
     slates = table.take(np.flatnonzero(~empty))
     lists = _lists_beside(slates, shown, roles)
     rows = unfold_lists(slates, lists)
+    label, outcome = clicked or f"{shown} (last digit)", _outcomes(slates, rows, lists, clicked)
     if clicked is None:
-        outcome = np.append(rows[shown].distinct.str.endswith("1"), False)[rows[shown].codes]
-        if not carries_outcomes(rows[shown]):
-            raise InputError(
-                f"{table.file}: name the clicks on {shown!r} with --column clicked=NAME."
-            )
-    elif clicked in lists and is_binary(rows[clicked]):
-        outcome = labels(rows[clicked])
-    else:
-        outcome = contained(lists[shown], read_lists(slates[clicked]))
-    label = clicked or f"{shown} (last digit)"
-    items = without_outcomes(rows[shown]).cells if clicked is None else rows[shown].cells
-    rows = rows.with_columns({shown: items, label: pa.array(outcome.astype(np.float32))})
+        rows = rows.with_columns({shown: without_outcomes(rows[shown]).cells})
+    if outcome is not None:
+        rows = rows.with_columns({label: pa.array(outcome.astype(np.float32))})
+        roles = roles | {"label": [label]}
     if len(others):
         ids = {shown: as_text(others[label].array)}
         rows = concat_tables([rows, others.with_columns(ids, [label, *lists])])
@@ -209,8 +205,30 @@ def _unfold_slates(table: Table, roles: Columns) -> tuple[Table, Columns]:
     table.account.columns[shown] = "the items shown"
     if clicked:
         table.account.columns[clicked] = "which of them were clicked"
+        if clicked not in lists and (stray := _stray_clicks(slates[clicked], lists[shown])):
+            table.account.columns[clicked] += f" (left out, as not shown in their row: {stray:,})"
     roles = {role: names for role, names in roles.items() if role not in SLATE_ROLES}
-    return _on_own_account(rows, table, "item"), roles | {"item": [shown], "label": [label]}
+    return _on_own_account(rows, table, "item"), roles | {"item": [shown]}
+
+
+def _outcomes(
+    slates: Table, rows: Table, lists: dict[str, Lists], clicked: str | None
+) -> Array | None:
+    """Whether each shown item was clicked, if anything says so. `lists` begins with those items."""
+    shown = next(iter(lists))
+    if clicked in lists and is_binary(rows[clicked]):
+        return labels(rows[clicked])
+    if clicked is not None:
+        return contained(lists[shown], read_lists(slates[clicked]))
+    if not carries_outcomes(rows[shown]):
+        return None
+    return np.asarray(np.append(rows[shown].distinct.str.endswith("1"), False)[rows[shown].codes])
+
+
+def _stray_clicks(clicked: Column, shown: Lists) -> int:
+    clicks = read_lists(clicked)
+    clicks = clicks.keep(~clicks.entries.texts.isin([*NO_CLICK, None]).to_numpy())
+    return int((~contained(clicks, shown)).sum())
 
 
 def _other_behaviours(table: Table, roles: Columns, empty: Array) -> Array:

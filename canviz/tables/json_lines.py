@@ -1,12 +1,15 @@
-"""JSON Lines: an object a line, whose fields may nest."""
+"""JSON objects, one a line or all in an array, whose fields may nest."""
 
 import json
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from canviz.arrays import Array
+from canviz.errors import InputError
 from canviz.tables.column import TEXT, make_lists
 from canviz.tables.header import Header
 from canviz.tables.limits import check_columns
@@ -14,18 +17,18 @@ from canviz.tables.nested import MAX_MAP_KEYS, flat_table
 from canviz.tables.table import EMPTY, Account, Block
 
 MAX_DEPTH = 8
+# Numbers stay as written: JSON has no types for them, and a float would round a long id.
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 
 
 def read_json_lines(blocks: Iterator[str], account: Account) -> Iterator[Block]:
-    # Numbers stay as written: JSON has no types for them, and a float would round a long id.
-    decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
     line = 0
     for block in blocks:
         records, lines = [], []
         for text in block.removesuffix("\n").split("\n"):
             line += 1
             try:
-                record = decode(text)
+                record = _decode(text)
             except ValueError, RecursionError:
                 record = None
             if isinstance(record, dict):
@@ -34,11 +37,27 @@ def read_json_lines(blocks: Iterator[str], account: Account) -> Iterator[Block]:
             else:
                 account.read += 1
                 account.skip("not a JSON object" if text.strip() else EMPTY, np.array([line]))
-        keys = _keys(records)
-        check_columns(len(keys))
-        rows = flat_table(keys, [_array([record.get(key) for record in records]) for key in keys])
-        if rows.num_columns:
-            yield Block(Header(rows.column_names), rows, np.array(lines))
+        yield from _block(records, np.array(lines))
+
+
+def read_json_array(blocks: Iterator[str], account: Account) -> Iterator[Block]:
+    """The whole array at once. Its objects are numbered as lines would be."""
+    try:
+        entries = _decode("".join(blocks))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"is not valid JSON: {error}.") from error
+    numbers, objects = np.arange(1, len(entries) + 1), np.array([type(e) is dict for e in entries])
+    account.read += int((~objects).sum())
+    account.skip("not a JSON object", numbers[~objects])
+    yield from _block(list(compress(entries, objects)), numbers[objects])
+
+
+def _block(records: list[dict[str, Any]], lines: Array) -> Iterator[Block]:
+    keys = _keys(records)
+    check_columns(len(keys))
+    rows = flat_table(keys, [_array([record.get(key) for record in records]) for key in keys])
+    if rows.num_columns:
+        yield Block(Header(rows.column_names), rows, lines)
 
 
 def _keys(records: list[dict[str, Any]]) -> list[str]:

@@ -25,7 +25,7 @@ from canviz.tables.columnar import read_arrow, read_delta, read_orc, read_parque
 from canviz.tables.delimited import read_delimited
 from canviz.tables.frames import frame_table
 from canviz.tables.header import Header
-from canviz.tables.json_lines import read_json_lines
+from canviz.tables.json_lines import read_json_array, read_json_lines
 from canviz.tables.limits import MAX_ROWS
 from canviz.tables.sources import DELTA_LOG, Source, different_tables, find_sources
 from canviz.tables.table import EMPTY, Account, Block, Table, concat_tables
@@ -165,8 +165,12 @@ def _read_source(source: Source, encoding: str | None, account: Account) -> Iter
     if magic:
         blocks = text_blocks(source, encoding, account)
         first = next(blocks, "")
-        if re.match(r"\s*(\[\s*\{|\{\s*\n)", first):
-            raise InputError("is one JSON document. Save it as JSON Lines, one object a line.")
-        objects = re.match(r'(?:.*\n){0,3}?\s*\{\s*"', first)
-        read = read_json_lines if objects else read_delimited
+        if re.match(r"\s*\{\s*\n", first):
+            raise InputError("is one JSON object. Save it as JSON Lines, one object a line.")
+        if re.match(r"\s*\[\s*\{", first):
+            read = read_json_array
+        elif re.match(r'(?:.*\n){0,3}?\s*\{\s*"', first):
+            read = read_json_lines
+        else:
+            read = read_delimited
         yield from read(chain([first], blocks), account)

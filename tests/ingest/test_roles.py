@@ -130,6 +130,12 @@ def test_of_two_user_ids_the_filled_one_is_taken(tmp_path, blank):
     assert roles(result)["user"] == ["anonymous_id"] and not result.accounts[0].skipped
 
 
+def test_words_and_dates_that_hold_small_numbers_are_no_history(tmp_path):
+    day = DATES.dt.day.astype(str)
+    log = LOG.assign(timestamp=DATES.dt.strftime("%d %b %Y %H:%M:%S"), page="deal of day " + day)
+    assert as_rows(loaded(tmp_path, log).splits.test) == as_rows(loaded(tmp_path, LOG).splits.test)
+
+
 def test_disguised_ids_keep_their_roles(tmp_path):
     names = ["session_id_hash", "product_sku_hash", "server_timestamp_epoch_ms", "product_action"]
     log = LOG.set_axis(names, axis=1).assign(event_type="event_product")

@@ -137,6 +137,15 @@ def test_impressions_with_no_history_get_the_users_earlier_clicks(tmp_path):
     )
 
 
+def test_a_click_on_an_item_that_was_not_shown_is_counted(tmp_path):
+    visits = VISITS[["user", "time", "shown"]].assign(
+        clicked=VISITS["clicked"].where(VISITS.index >= 3, 999)
+    )
+    visits.to_parquet(tmp_path / "visits.parquet")
+    account = loaded(tmp_path, tmp_path / "visits.parquet").accounts[0]
+    assert account.columns["clicked"].endswith("not shown in their row: 3)")
+
+
 def test_nested_sessions_are_an_event_log(tmp_path):
     events = LOG.set_axis(["session", "aid", "ts", "type"], axis=1)
     events = events.assign(aid=events["aid"].astype(int), ts=events["ts"] * 1_000)
@@ -166,6 +175,15 @@ def test_events_that_hold_their_items_in_a_list_are_an_event_log(tmp_path):
     assert baskets.map(len).max() > 1
     result = loaded(tmp_path, tmp_path / "events.parquet")
     assert as_rows(result.splits.test) == as_rows(loaded(tmp_path, log).splits.test)
+
+
+def test_an_item_listed_twice_in_a_row_is_one_decision(tmp_path):
+    random = np.random.default_rng(0)
+    lists = [random.integers(0, 900, random.integers(3, 40)) for _ in range(600)]
+    twice = [np.repeat(items, random.integers(1, 3, len(items))) for items in lists]
+    pd.DataFrame({"user_id": range(600), "items": twice}).to_parquet(tmp_path / "users.parquet")
+    cases = loaded(tmp_path, tmp_path / "users.parquet").splits.train.cases
+    assert auc(cases.label, cases.repeat_count()) == pytest.approx(0.5, abs=0.01)
 
 
 def test_padding_is_told_from_an_item_with_the_same_id(tmp_path):

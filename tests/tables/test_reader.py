@@ -82,7 +82,8 @@ def test_encodings_even_when_the_first_accent_comes_late(tmp_path, monkeypatch, 
         ("user,item\n", "has no rows"),
         ("just a line\n", "no table|no rows"),
         ('a,b,c\n1,2,"x\n3,4,y\n5,6,z\n', "line 2 opens a quote"),
-        ('[{"user": 1}]', "JSON Lines"),
+        ('{\n"user": [1]}', "JSON Lines"),
+        ('[{"user": 1}', "not valid JSON"),
         (b"PAR1 cut short", "cannot be read"),
         (bytes(range(256)) * 9, "not"),
         (",".join(f"c{'x' * n}" for n in range(1_001)) + "\n", "1,001 columns; the limit is 1,000"),
@@ -92,6 +93,13 @@ def test_encodings_even_when_the_first_accent_comes_late(tmp_path, monkeypatch, 
 def test_bad_files_get_one_line_that_names_them(tmp_path, content, message):
     with pytest.raises(InputError, match=f"^table.csv .*({message})"):
         read(tmp_path, content)
+
+
+def test_a_json_array_is_read_as_json_lines_are(tmp_path):
+    rows = pd.DataFrame({"id": IDS, "seen": [[name, "x"] for name in IDS]})
+    table = read(tmp_path, rows.to_json(orient="records", indent=2).replace("[\n", "[null, 5,", 1))
+    assert table["id"].texts.tolist() == IDS and table.account.read == len(IDS) + 2
+    assert table["seen"].array.to_pylist() == rows["seen"].tolist()
 
 
 def test_packed_files_have_limits(tmp_path):

@@ -103,11 +103,13 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
     for name in [*told, *guess.free]:
         column = guess.table[name]
         plain = name in told or name in guess.lists or is_named_like_history(name)
-        if not plain and not may_be_joined(column):
+        if not plain and (not may_be_joined(column) or holds_dates(column)):
             continue
         given = read_lists(column, candidates.index)
         behaviours = given.keep(padding_of(given, candidates.index)[1])
         ids = frequencies(behaviours.entries)
+        if not plain and ids[ids.index.isin(candidates.index)].sum() < 0.5:
+            continue  # words, a few of which are ids too
         alike = None if user is None else recurrence(behaviours, user.codes)
         shared, measures = (
             shared_ids(ids, candidates),
