@@ -34,7 +34,7 @@ class Vocabulary:
     def _encode_column(self, field: Field, column: pd.Series) -> Array:
         if field.kind == "number":
             standardised = (_signed_log(column) - field.mean) / field.scale
-            return np.nan_to_num(standardised).clip(-6, 6).astype(np.float32)
+            return np.asarray(np.nan_to_num(standardised).clip(-6, 6).astype(np.float32))
         row_value, distinct = pd.factorize(column)
         texts = pd.Series(distinct, dtype="str")
         # One extra last entry, which factorize's -1 for a missing value picks.
@@ -48,7 +48,7 @@ class Vocabulary:
 
     def _codes(self, field: Field, texts: pd.Series) -> Array:
         found = self.values[field.name].get_indexer(pd.Index(texts))
-        return np.where(found < 0, UNKNOWN, found + RESERVED_CODES).astype(np.int32)
+        return np.asarray(np.where(found < 0, UNKNOWN, found + RESERVED_CODES).astype(np.int32))
 
 
 def fit_field(

@@ -38,7 +38,7 @@ def frequencies(column: Column) -> pd.Series:
     """The share of the column's values that each id takes."""
     ids = categories(column)
     counts = np.bincount(ids.codes[ids.codes >= 0], minlength=len(ids.categories))
-    return pd.Series(counts / max(counts.sum(), 1), ids.categories)
+    return pd.Series(counts / max(int(counts.sum()), 1), ids.categories)
 
 
 def shared_ids(one: pd.Series, other: pd.Series) -> float:

@@ -129,7 +129,7 @@ def _from_text(texts: pd.Series, order: DateOrder | None, column: Column) -> Arr
     dates = pc.utf8_trim(pc.replace_substring_regex(cells, _TIME_OF_DAY, " "), " ,")
     days = by_distinct(Column.of(dates), lambda found: _dates(found, order, column))
     valid = (hour <= 24) & (minute < 60) & (second < 61)
-    return np.where(valid, days + hour * 3_600 + minute * 60 + second - zone, np.nan)
+    return np.asarray(np.where(valid, days + hour * 3_600 + minute * 60 + second - zone, np.nan))
 
 
 def _dates(texts: pd.Series, order: DateOrder | None, column: Column) -> Array:

@@ -100,7 +100,7 @@ def parse_numbers(texts: pd.Series, decimal: Decimal | None) -> Array:
 
 def _finite(cells: pa.Array) -> Array:
     values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.where(np.isfinite(values), values, np.nan)
+    return np.asarray(np.where(np.isfinite(values), values, np.nan))
 
 
 def _decimal_mark(texts: pd.Series, name: str) -> Decimal:

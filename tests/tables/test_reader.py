@@ -97,7 +97,7 @@ def test_bad_files_get_one_line_that_names_them(tmp_path, content, message):
 
 def test_a_json_array_is_read_as_json_lines_are(tmp_path):
     rows = pd.DataFrame({"id": IDS, "seen": [[name, "x"] for name in IDS]})
-    table = read(tmp_path, rows.to_json(orient="records", indent=2).replace("[\n", "[null, 5,", 1))
+    table = read(tmp_path, rows.to_json(orient="records", indent=2)[:-1] + ", null, 5]")
     assert table["id"].texts.tolist() == IDS and table.account.read == len(IDS) + 2
     assert table["seen"].array.to_pylist() == rows["seen"].tolist()
 
