@@ -73,7 +73,7 @@ def main() -> None:
     rows = np.random.default_rng(0).choice(
         np.flatnonzero(demo.data.cases.history_length == 100), CASES
     )
-    found = np.mean([one_case(model, oracle, demo.case(row).batch) for row in rows], axis=0)
+    found = np.mean([one_case(model, oracle, demo.case(row)._study.batch) for row in rows], axis=0)
     record(
         "explanations",
         {
@@ -89,9 +89,11 @@ def main() -> None:
 
 def rank_large_catalogue(demo) -> float:
     """The demo's items, repeated: the cost does not depend on which they are."""
-    case, items = demo.case(0).batch, np.arange(100_000) % len(demo.data.items)
+    case, items = demo.case(0)._study.batch, np.arange(100_000) % len(demo.data.items)
     return round(
-        milliseconds(lambda: demo.catalogue.rank(demo.run.model("can"), case, items), 1) / 1_000, 1
+        milliseconds(lambda: demo._space.catalogue.rank(demo.run.model("can"), case, items), 1)
+        / 1_000,
+        1,
     )
 
 

@@ -1,31 +1,32 @@
-"""A small cache that viewers share."""
+"""Results that viewers share."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from typing import Any
+
+from cachetools import LRUCache, cached
 
 
-class Memo:
+class Cache:
     """Keeps the most recently used results. Callers who want the same one wait for the first."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._slots: OrderedDict[Hashable, tuple[threading.Lock, list[Any]]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._results: LRUCache[Hashable, Any] = LRUCache(size)
+        self._lock = threading.Condition()
+        keeping = cached(self._results, key=lambda key, _: key, condition=self._lock)
+        self._get: Callable[..., Any] = keeping(lambda _, compute: compute())
 
     def get[T](self, key: Hashable, compute: Callable[[], T]) -> T:
+        """The result kept under `key`, which `compute` makes if there is none."""
+        result: T = self._get(key, compute)
+        return result
+
+    def put(self, key: Hashable, result: object) -> None:
+        """Keep `result` under `key`, in place of any earlier one."""
         with self._lock:
-            computing, result = self._slots.setdefault(key, (threading.Lock(), []))
-            self._slots.move_to_end(key)
-            if len(self._slots) > self._size:
-                self._slots.popitem(last=False)
-        with computing:
-            if not result:
-                result.append(compute())
-        return cast(T, result[0])
+            self._results[key] = result
 
     def peek(self, key: Hashable) -> Any:
         """The result if it is ready, else None."""
         with self._lock:
-            return next(iter(self._slots[key][1]), None) if key in self._slots else None
+            return self._results.get(key)

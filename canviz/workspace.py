@@ -1,7 +1,8 @@
 """A run together with what has been measured on it so far."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,17 +15,20 @@ from canviz.analysis.slices import Slices, slice_table
 from canviz.analysis.summary import Arrays, Summary
 from canviz.anatomy import Anatomy, Need
 from canviz.arrays import Array, sigmoid
-from canviz.cache import Memo
+from canviz.cache import Cache
 from canviz.charts.style import model_colours
 from canviz.errors import InputError
 from canviz.metrics import corrected
 from canviz.progress import Progress, silent
 from canviz.report import standing
+from canviz.report.result import one_of
 from canviz.report.wording import Wording, model_label, shortened
 from canviz.runs.run import Run
 
 
 class Workspace:
+    """What the public objects share. They hold it, and never show it."""
+
     def __init__(self, run: Run) -> None:
         self.run, self.data, self.about = run, run.data, run.about
         self.models = list(run.members)
@@ -37,9 +41,9 @@ class Workspace:
         self.wording = Wording(
             run.about.user_word, run.about.action_word, source.negatives, source.clock
         )
-        self.results = Memo(128)
-        self.large_results = Memo(2)
-        self.case_results = Memo(256)
+        self.results = Cache(128)
+        self.large_results = Cache(2)
+        self.case_results = Cache(256)
 
     def anatomy(self, model: str) -> Anatomy:
         return self.run.members[model].anatomy
@@ -67,12 +71,12 @@ class Workspace:
     @property
     def rules(self) -> list[standing.Rule]:
         """How well each simple rule does on the measured cases."""
-        return standing.Rule.each(self._rules)
+        return standing.Rule.each(self.rule_results)
 
     @property
     def best_rule(self) -> standing.Rule:
         """The rule with the highest AUC."""
-        return self.rules[self._rules.best]
+        return self.rules[self.rule_results.best]
 
     def aucs(self, models: Sequence[str]) -> dict[str, float]:
         """The test AUC of each of these models."""
@@ -92,6 +96,10 @@ class Workspace:
         """A sentence on why a view with these needs does not apply, if it does not."""
         reason = self.anatomy(self.run.model_name(model)).lacks(*needs)
         return reason and f"{model_label(model)} {reason}."
+
+    def having(self, models: Iterable[str], *needs: Need) -> list[str]:
+        """Those of the models that meet the needs."""
+        return [model for model in models if not self.anatomy(model).lacks(*needs)]
 
     def require(self, model: str, *needs: Need) -> None:
         if reason := self.lacks(model, *needs):
@@ -174,12 +182,18 @@ class Workspace:
     def case_numbers(
         self, preset: str, first: str | None = None, second: str | None = None
     ) -> Array:
-        if preset not in PRESETS:
-            raise InputError(f"There is no preset {preset!r}. Choose from: {', '.join(PRESETS)}.")
+        one_of(preset, PRESETS, "preset")
         models, logits = self.pair(first, second), self.run.logits
         return self.results.get(
             (preset, *models),
             lambda: preset_cases(preset, self.data.cases, logits[models[0]], logits[models[-1]]),
+        )
+
+    def hit_rates(self, model: str, progress: Progress) -> dict[str, float]:
+        """How often a chosen item is in the top ten: by model, raw score and popularity."""
+        self.require(model, "rescoring")
+        return self.results.get(
+            ("hit rates", model), lambda: self.catalogue.hit_rates(self.run.model(model), progress)
         )
 
     def rows(self, where: str | None) -> Array:
@@ -194,15 +208,21 @@ class Workspace:
         return rule_scores(self.data, trained=self.about.source.training_cases is not None)
 
     @property
-    def _rules(self) -> Rules:
+    def rule_results(self) -> Rules:
         return self.kept(Rules, lambda: Rules.measure(self.data.cases, self._rule_scores))
 
     def _rule_lead(self, model: str) -> RuleLead:
         def measure() -> RuleLead:
             logit = self.run.logits[model]
-            return RuleLead.measure(self.data.cases, self._rule_scores, self._rules, logit)
+            return RuleLead.measure(self.data.cases, self._rule_scores, self.rule_results, logit)
 
         return self.kept(RuleLead, measure, model)
+
+
+class OpenRun(Protocol):
+    """What `canviz.open` returns, as the layers below it know it."""
+
+    _space: Workspace
 
 
 def _one_of(names: list[str], name: str | None, noun: str) -> str:

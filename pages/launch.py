@@ -9,7 +9,6 @@ from canviz.report.html import part
 from canviz.report.wording import model_label
 from canviz.ui import url, viewer, widgets
 from canviz.ui.experiment import experiment
-from canviz.ui.result_view import show_result
 
 explorer, model = viewer.explorer(), viewer.models()[0]
 launch, label = explorer.launch(model), model_label(model)
@@ -29,7 +28,7 @@ def run(names: list[str]) -> None:
 
 def status(name: str) -> str:
     if result := launch.finished(name):
-        return part("text", result.sentence)
+        return part("text", result.verdict())
     if name in failures:
         return part("text", failures[name], "cv-error")
     return part("text", launch.obstacle(name) or CHECKS[name].question, "cv-muted")
@@ -69,12 +68,12 @@ def one_check(name: str) -> None:
     result, obstacle = launch.finished(name), launch.obstacle(name)
     with opening:
         widgets.answer(
-            obstacle or (result.sentence if result else f"{label}: {CHECKS[name].question}")
+            obstacle or (result.verdict() if result else f"{label}: {CHECKS[name].question}")
         )
     if result:
         if name in ("export", "onnx-latency"):
             downloads()
-        show_result(result, name)
+        widgets.show(result.panel())
     elif not obstacle:
         if name in failures:
             widgets.error(failures[name])

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from canviz.abtest import lift as experiment
+from canviz.abtest.log import ExperimentLog, read_experiment
 from canviz.abtest.run_traffic import CLOSE_ENOUGH, RunTraffic, run_traffic
 from canviz.abtest.sizing import Traffic
 from canviz.analysis.bootstrap import MIN_USERS, Estimate
 from canviz.charts.curves import Curve, intervals, setting_curves
 from canviz.charts.style import HELPS, HURTS, NEUTRAL
 from canviz.errors import InputError
-from canviz.ingest.experiment_log import ExperimentLog, read_experiment
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.wording import count, listed, quoted
+from canviz.tables.export import safe_csv
 from canviz.tables.values import exact_ids
-from canviz.workspace import Workspace
+from canviz.workspace import OpenRun, Workspace
 
 LIFTS = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 _SMALLEST = 1e-6  # of a rate or a lift
@@ -34,9 +35,11 @@ _GAPS = {
 
 
 def ab_groups(users: Iterable[object], salt: str, treated: int = 50) -> pd.DataFrame:
-    """A row for each of `users`: its group, 0 to 99, its arm, and the `salt` and `treated` that
-    gave them. The first `treated` groups get the treatment, so raising it moves nobody back. A new
-    salt deals everyone afresh."""
+    """Return a row for each of `users`, with its group, 0 to 99, and its arm.
+
+    The first `treated` groups get the treatment, so raising it moves nobody back. A new `salt`
+    deals everyone afresh.
+    """
     if not salt or treated not in range(experiment.GROUPS + 1):
         raise InputError("Give a salt, such as the experiment's name, and 0 to 100 treated groups.")
     ids = exact_ids(pd.Series(list(users), dtype=object).astype("str"))
@@ -49,14 +52,19 @@ def ab_groups(users: Iterable[object], salt: str, treated: int = 50) -> pd.DataF
     )
 
 
+def groups_csv(groups: pd.DataFrame) -> bytes:
+    """Return the table of `groups` from `ab_groups` as a file that is safe in a spreadsheet."""
+    return safe_csv(groups)
+
+
 def ab_size(
     lift: float = 0.02,
     rate: float | None = None,
     impressions: float | None = None,
     power: float = 0.8,
-    run: Workspace | None = None,
-) -> Result:
-    """The users and impressions that each arm needs, to detect a relative `lift` with this `power`.
+    run: OpenRun | None = None,
+) -> Measurement:
+    """Return the users and impressions that each arm needs, to detect a `lift` with this `power`.
 
     With a click `rate`, each user sees `impressions`, by default one. Without, the rate and how
     users differ come from the `run`, which must hold real impressions. If its sampling hides how
@@ -77,9 +85,9 @@ def ab_size(
         if each[0] > 1:
             basis += " It takes all users to click alike; as they do not, more are needed."
     elif run is not None:
-        found = run_traffic(run)
+        found = run_traffic(run._space)
         traffic, each = found.traffic, _impressions_each(found, impressions)
-        basis, doubt = _run_basis(run, found, each), f", give or take {found.margin:.0%}"
+        basis, doubt = _run_basis(run._space, found, each), f", give or take {found.margin:.0%}"
     else:
         raise InputError("There are no real impressions to take a click rate from. Give the rate.")
     if traffic.rate * (1 + lift) >= 1:
@@ -88,8 +96,8 @@ def ab_size(
             f"{traffic.rate * (1 + lift):.0%}. At this rate it must be under "
             f"{100 * (1 / traffic.rate - 1):.3g}%."
         )
-    lifts = sorted(own for own in {*LIFTS, lift} if traffic.rate * (1 + own) < 1)
-    needed = np.array([traffic.impressions_per_arm(own, power) for own in lifts])
+    lifts = sorted(size for size in {*LIFTS, lift} if traffic.rate * (1 + size) < 1)
+    needed = np.array([traffic.impressions_per_arm(size, power) for size in lifts])
     needed = np.maximum(needed, MIN_USERS * each[0])
     fewest, most, shown = ([math.ceil(round(n / per, 6)) for n in needed] for per in (*each, 1))
     table = pd.DataFrame(
@@ -110,8 +118,8 @@ def ab_size(
             Curve("Most users in each arm", most, NEUTRAL),
             Curve("Fewest", fewest, NEUTRAL, "dot"),
         ]
-    ticks = [f"{100 * own:g}%" for own in lifts]
-    return Result(
+    ticks = [f"{100 * size:g}%" for size in lifts]
+    return Measurement(
         f"To detect a lift of {100 * lift:g}% on a click rate of {_rate(traffic.rate)}, each arm "
         f"needs {answer}",
         table,
@@ -155,11 +163,11 @@ def _run_basis(run: Workspace, found: RunTraffic, each: tuple[float, float]) -> 
 
 def ab_result(
     log: str | PathLike[str], control: str | None = None, treated: float = 50, **columns: str
-) -> Result:
-    """The lift in clicks per impression in an experiment's `log`, after checks of the split.
+) -> Measurement:
+    """Return the lift in clicks per impression in an experiment's `log`, after checking the split.
 
     A row is one impression, or a total of several. `control` names that arm, and `treated` is the
-    planned percentage. Name the `user`, `arm`, `label`, `impressions` or `item` column if need be.
+    planned percentage. `columns` names the user, arm, label, impressions or item column.
     """
     if not 0 < treated < 100:
         raise InputError("The treated share is a percentage, above 0 and under 100.")
@@ -178,7 +186,7 @@ def ab_result(
         | {"lift": [np.nan, lift.value], "low": [np.nan, lift.low], "high": [np.nan, lift.high]}
     )
     shown = table.iloc[1:].set_index("arm").rename(columns={"lift": "difference"})
-    return Result(
+    return Measurement(
         " ".join(_verdict(found, rows.arms, treated)),
         table,
         None

@@ -1,5 +1,7 @@
 """`canviz evaluate`."""
 
+import math
+import warnings
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,15 +45,13 @@ def print_metrics(explorer: Explorer, model: str | None = None, against: str | N
     """Any warnings, then the models' metrics beside the simple rules', and which is better."""
     for warning in explorer.warnings:
         say(f"Warning: {warning}")
-    if shortfall := explorer.shortfall(explorer.models):
+    if shortfall := explorer.evaluate()["rules_verdict"]:
         say(shortfall)
-    entries = explorer.evaluate()["models"] | {rule.name: vars(rule) for rule in explorer.rules}
+    with warnings.catch_warnings(action="ignore"):  # they have just been printed
+        table = explorer.metrics(rules=True)[["auc", "gauc", "log_loss"]]
     rows = [
-        [
-            name,
-            *("" if m.get(key) is None else f"{m[key]:.4f}" for key in ("auc", "gauc", "log_loss")),
-        ]
-        for name, m in entries.items()
+        [name, *("" if math.isnan(value) else f"{value:.4f}" for value in metrics)]
+        for name, *metrics in table.itertuples()
     ]
     say_table(["Model", "AUC", "GAUC", "Log loss"], rows)
     say(explorer.coverage())

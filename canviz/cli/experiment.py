@@ -10,7 +10,7 @@ from canviz.cli.arguments import AsJson, Overwrite, RunFolder
 from canviz.cli.terminal import opened, say, say_json, say_result
 
 if TYPE_CHECKING:
-    from canviz.report.result import Result
+    from canviz.report.result import Measurement
 
 app = typer.Typer(
     help="An A/B test: split users, size it, and read its log.", rich_markup_mode=None
@@ -33,7 +33,7 @@ def split(
     overwrite: Overwrite = False,
 ) -> None:
     """Put each user in one of 100 groups and one of two arms."""
-    from canviz.ingest.experiment_log import read_users
+    from canviz.abtest.log import read_users
     from canviz.runs.writer import check_output, write_whole
     from canviz.tables.export import safe_csv
 
@@ -80,15 +80,15 @@ def result(
 
 
 def _told(flags: list[str] | None) -> dict[str, str]:
-    from canviz.ingest.experiment_columns import require_own_roles
+    from canviz.abtest.columns import require_experiment_roles
     from canviz.ingest.options import parse_column_flags
 
     told = {role: names[-1] for role, names in parse_column_flags(flags or []).items()}
-    require_own_roles(told)
+    require_experiment_roles(told)
     return told
 
 
-def _show(answer: Result, as_json: bool) -> None:
+def _show(answer: Measurement, as_json: bool) -> None:
     if as_json:
         say_json(answer.to_dict())
     else:

@@ -27,8 +27,7 @@ def explain(
         say_json([one.explain(model) for one in cases])
         return
     for one in cases:
-        outcome = explorer.wording.outcome(one.facts["label"]).lower()
-        say(f"Case {one.number}, {explorer.wording.user} {one.facts['user']}, {outcome}")
+        say(one.caption())
         say("\n".join([*one.sentences(model), *one.notes(model)]) + "\n")
         table = one.behaviours(model)
         top = table.loc[

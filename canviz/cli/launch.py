@@ -19,7 +19,7 @@ def export(
     """A model as ONNX, checked against torch, with its inputs and vocabulary beside it."""
     with progress_bar() as show:
         result = opened(run).launch(model, show).export(out, overwrite)
-    say(f"{result.sentence} {result.method}\nWrote {out} and {out.with_suffix('.inputs.json')}")
+    say(f"{result.verdict()} {result.method}\nWrote {out} and {out.with_suffix('.inputs.json')}")
 
 
 def launch(

@@ -17,7 +17,7 @@ import canviz
 from canviz.progress import Progress
 
 if TYPE_CHECKING:
-    from canviz.report.result import Result
+    from canviz.report.result import Measurement
     from canviz.views.explorer import Explorer
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
@@ -79,11 +79,13 @@ def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool)
         return canviz.open(run, adapter, **options)
 
 
-def say_result(result: Result) -> None:
+def say_result(result: Measurement) -> None:
     """Print a check's `result`: its verdict, table, method and any recipe."""
-    say(result.sentence)
-    if len(result.rows):
-        say_table(*result.spelt_table())
+    from canviz.report.result import spelt_table
+
+    say(result.verdict())
+    if len(table := result.table()):
+        say_table(*spelt_table(table))
     say(result.method)
     if result.recipe:
         say(f"To try, in a recipe:\n{result.recipe}")

@@ -9,16 +9,18 @@ from typing import Any
 from canviz.errors import InputError
 from canviz.launch import embeddings, exporting, histories, numerics, speed
 from canviz.launch.subject import Subject
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.runs.writer import check_output
 from canviz.serving.file_pair import write_pair
 
 
 @dataclass(frozen=True)
 class Check:
+    """One serving shortcut, and how to measure it."""
+
     title: str
     question: str
-    measure: Callable[[Subject], Result]
+    measure: Callable[[Subject], Measurement]
     obstacle: Callable[[Subject], str | None]  # why it cannot be run, if it cannot
 
 
@@ -27,14 +29,14 @@ class Outcome:
     """What came of one check: its result, or why it was skipped, or how it failed."""
 
     sentence: str
-    result: Result | None = None
+    result: Measurement | None = None
     error: Exception | None = None
 
     def __repr__(self) -> str:
         return self.sentence
 
     def to_dict(self) -> dict[str, Any]:
-        """The result's own keys, or else `does_not_apply` or `failed` with the reason."""
+        """Return the result's keys, or else "does_not_apply" or "failed" with the reason."""
         if self.result:
             return self.result.to_dict()
         return {"failed" if self.error else "does_not_apply": self.sentence}
@@ -85,31 +87,33 @@ CHECKS = {
 
 @dataclass(frozen=True)
 class Launch:
-    subject: Subject
+    """What each serving shortcut costs one model. A check is run when it is first asked for."""
+
+    _subject: Subject
 
     def __repr__(self) -> str:
-        return f"<launch checks for {self.subject.name}: {', '.join(self.available())}>"
+        return f"<launch checks for {self._subject.name}: {', '.join(self.available())}>"
 
     def available(self) -> list[str]:
-        """The names of the checks that apply to this model, and whose packages are installed."""
+        """Return the names of the checks that apply here, and whose packages are installed."""
         return [name for name in CHECKS if not self.obstacle(name)]
 
     def obstacle(self, name: str) -> str | None:
-        """Why the check called `name` cannot be run, or None if it can."""
+        """Return why the check called `name` cannot be run, or None if it can."""
         if name not in CHECKS:
             raise InputError(f"There is no check {name!r}. Choose from: {', '.join(CHECKS)}.")
-        return CHECKS[name].obstacle(self.subject)
+        return CHECKS[name].obstacle(self._subject)
 
-    def check(self, name: str) -> Result:
-        """The result of the check called `name`. Raises InputError if it cannot be run."""
+    def check(self, name: str) -> Measurement:
+        """Return the result of the check called `name`. Raises InputError if it cannot be run."""
         if reason := self.obstacle(name):
             raise InputError(reason)
-        return self.subject.space.results.get(
-            self._key(name), lambda: CHECKS[name].measure(self.subject)
+        return self._subject.space.results.get(
+            self._key(name), lambda: CHECKS[name].measure(self._subject)
         )
 
     def attempt(self, name: str) -> Outcome:
-        """The same as `check`, but an obstacle or a failure is returned instead of raised."""
+        """Return the outcome of the check called `name`. An obstacle or a failure is not raised."""
         if reason := self.obstacle(name):
             return Outcome(reason)
         try:
@@ -119,24 +123,24 @@ class Launch:
         except Exception as error:
             cause = str(error).strip().partition("\n")[0]
             return Outcome(f"The check failed: {type(error).__name__}: {cause}", error=error)
-        return Outcome(result.sentence, result)
+        return Outcome(result.verdict(), result)
 
     def check_all(self, names: Iterable[str] = CHECKS) -> dict[str, Outcome]:
-        """Each check's outcome, by name. One that is skipped or fails does not stop the others."""
+        """Return the outcome of each check in `names`. One that fails does not stop the others."""
         return {name: self.attempt(name) for name in names}
 
-    def finished(self, name: str) -> Result | None:
-        """The check's result, if someone has run it."""
-        result: Result | None = self.subject.space.results.peek(self._key(name))
+    def finished(self, name: str) -> Measurement | None:
+        """Return the result of the check called `name` if someone has run it, else None."""
+        result: Measurement | None = self._subject.space.results.peek(self._key(name))
         return result
 
     def files(self) -> tuple[bytes, bytes]:
-        """The ONNX file, once it has passed its check, and its description in JSON."""
+        """Return the ONNX file, once it has passed its check, and its description in JSON."""
         self.check("export")
-        own = exporting.checked(self.subject)
-        return own.exported.content, own.description
+        checked = exporting.checked(self._subject)
+        return checked.exported.content, checked.description
 
-    def export(self, out: str | PathLike[str], overwrite: bool = False) -> Result:
+    def export(self, out: str | PathLike[str], overwrite: bool = False) -> Measurement:
         """Write the ONNX file to `out`, and beside it a .inputs.json with its inputs and
         vocabulary. Only an earlier export is replaced, unless `overwrite`. Returns the check."""
         model = Path(out).expanduser()
@@ -147,4 +151,4 @@ class Launch:
         return self.check("export")
 
     def _key(self, name: str) -> Hashable:
-        return Check, name, self.subject.name
+        return Check, name, self._subject.name

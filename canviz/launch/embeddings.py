@@ -8,7 +8,7 @@ import pandas as pd
 from canviz.charts.curves import Curve, setting_curves
 from canviz.charts.style import NEUTRAL
 from canviz.launch.subject import Subject
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.verdicts import auc_change
 from canviz.report.wording import count
 from canviz.serving.cache import WARM_UP, Lookups, lru_hits
@@ -22,11 +22,11 @@ def obstacle(subject: Subject) -> str | None:
     return subject.lacks_layers() or (missing if untimed else None)
 
 
-def cache(subject: Subject) -> Result:
+def cache(subject: Subject) -> Measurement:
     data, lookups = subject.space.data, Lookups.of(subject.space.data)
     keys, rows = lookups.keys, subject.some_of(lookups.warm_cases)
     if not len(keys):
-        return Result(
+        return Measurement(
             "No case has an id that the model knows, so nothing is looked up.",
             pd.DataFrame(),
             None,
@@ -54,7 +54,7 @@ def cache(subject: Subject) -> Result:
         Curve(f"{subject.label}'s AUC", table["auc"], subject.colour),
         Curve("Hit rate", table["hit_rate"], NEUTRAL, "dot", right=True),
     ]
-    return Result(
+    return Measurement(
         f"A cache of {half['ids']:,.0f} of the {len(distinct):,} ids looked up "
         f"({half['memory_mb']:.2g} MB) hits {half['hit_rate']:.0%} of lookups, and "
         f"{auc_change(half)}.",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from canviz.errors import InputError
 from canviz.launch.subject import Subject
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.wording import count
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def checked(subject: Subject) -> Checked:
     return subject.space.results.get((Checked, subject.name), lambda: _export_and_check(subject))
 
 
-def export(subject: Subject) -> Result:
+def export(subject: Subject) -> Measurement:
     """How closely the subject's ONNX file follows torch, and its inputs."""
     from canviz.serving.export import TOLERANCE
 
@@ -56,7 +56,7 @@ def export(subject: Subject) -> Result:
         {"input": i.name, "type": i.dtype, "shape": ", ".join(map(str, i.axes))}
         for i in own.exported.inputs
     )
-    return Result(
+    return Measurement(
         f"{subject.label} exports to {len(own.exported.content) / 1e6:.1f} MB of ONNX, whose "
         f"logits are within {own.error:.1e} of torch's on {count(own.cases, 'case')}.",
         inputs,

@@ -10,7 +10,7 @@ from canviz.charts.curves import Curve, setting_curves
 from canviz.charts.style import NEUTRAL
 from canviz.launch.subject import Subject
 from canviz.metrics import auc
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.verdicts import auc_change
 from canviz.report.wording import duration, model_label, signed, with_interval
 from canviz.serving import replay
@@ -25,7 +25,7 @@ def shorter_obstacle(subject: Subject) -> str | None:
     return subject.lacks_rescoring() or (_NO_HISTORY if empty else None)
 
 
-def shorter(subject: Subject) -> Result:
+def shorter(subject: Subject) -> Measurement:
     data, rows = subject.space.data, subject.rows
     lengths, changes = replay.lengths_to_try(data), []
     for done, length in enumerate(lengths):
@@ -44,7 +44,7 @@ def shorter(subject: Subject) -> Result:
         _auc_curve(subject, table),
         Curve("Latency for 100 candidates", table["median_ms"], NEUTRAL, "dot", right=True),
     ]
-    return Result(
+    return Measurement(
         f"{opening}Cutting each history from {lengths[-1]} to {shown['length']:.0f} "
         f"{auc_change(shown)}. For a history of median length, 100 candidates take "
         f"{shown['median_ms']:.1f} ms against {full['median_ms']:.1f}.",
@@ -69,7 +69,7 @@ def stale_obstacle(subject: Subject) -> str | None:
     return shorter_obstacle(subject) or (None if timed else missing)
 
 
-def stale(subject: Subject) -> Result:
+def stale(subject: Subject) -> Measurement:
     space, rows, label = subject.space, subject.rows, subject.space.data.cases.label
     recipes = {name: member.recipe for name, member in space.run.members.items()}
     kind = space.anatomy(subject.name).kind
@@ -115,7 +115,7 @@ def stale(subject: Subject) -> Result:
     offered = bool(recipes[subject.name]) and not (
         hardened or recipes[subject.name].get("random_delay")
     )
-    return Result(
+    return Measurement(
         sentence,
         table,
         partial(

@@ -16,14 +16,14 @@ from canviz.data.negatives import uniform
 from canviz.data.splits import sample
 from canviz.launch.subject import Subject
 from canviz.model import Model, score_cases
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.wording import count, interval, signed, with_interval
 from canviz.serving.latency import time_requests, torch_request, typical_case
 
 PRECISION_CASES = 4_000
 
 
-def precision(subject: Subject) -> Result:
+def precision(subject: Subject) -> Measurement:
     from canviz.serving.precision import FORMATS, Rounded
 
     rows = sample(subject.rows, PRECISION_CASES, seed=0)
@@ -55,7 +55,7 @@ def precision(subject: Subject) -> Result:
             "is taken as 0."
         )
     shown = table.iloc[1:].set_index("format").rename(columns={"auc_change": "difference"})
-    return Result(
+    return Measurement(
         sentence,
         table,
         partial(intervals, shown, "Change in AUC", (HELPS, HURTS), "+.5~f"),
@@ -87,7 +87,7 @@ def static_obstacle(subject: Subject) -> str | None:
     return "This needs two users or more." if subject.space.data.cases.user_code.max() < 1 else None
 
 
-def static(subject: Subject) -> Result:
+def static(subject: Subject) -> Measurement:
     from canviz.serving.static_form import distil
 
     space, data = subject.space, subject.space.data
@@ -108,7 +108,7 @@ def static(subject: Subject) -> Result:
     before, after = table.to_dict("records")
     saved = 1 - after["median_ms"] / before["median_ms"]
     names = space.anatomy(subject.name).attended_fields
-    return Result(
+    return Measurement(
         f"The static form changes AUC by {with_interval(_gap(after))}, and took {abs(saved):.0%} "
         f"{'less' if saved > 0 else 'more'} time here: a median of {after['median_ms']:.1f} ms "
         f"against {before['median_ms']:.1f} for 1,000 candidates.",

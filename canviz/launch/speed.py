@@ -13,7 +13,7 @@ from canviz.charts.style import NEUTRAL
 from canviz.data.batch import Batch
 from canviz.launch.exporting import checked
 from canviz.launch.subject import Subject
-from canviz.report.result import Result
+from canviz.report.result import Measurement
 from canviz.report.wording import count
 from canviz.serving import latency
 
@@ -24,7 +24,7 @@ _WAYS = {True: "once a user", False: "for every candidate"}
 Requests = Callable[[Batch, Array, bool], latency.Request]
 
 
-def in_torch(subject: Subject) -> Result:
+def in_torch(subject: Subject) -> Measurement:
     """The time that a request takes in torch, with and without reusing the user's side."""
     request = partial(latency.torch_request, subject.model)
     if subject.space.anatomy(subject.name).quick:
@@ -33,7 +33,7 @@ def in_torch(subject: Subject) -> Result:
     return _timed(subject, f"In torch, {subject.label}", request, (False,), 1.5, note)
 
 
-def in_onnx(subject: Subject) -> Result:
+def in_onnx(subject: Subject) -> Measurement:
     """The time that a request takes in onnxruntime, with the very file that is exported."""
     exported = checked(subject).exported
     run = exported.runner()
@@ -56,7 +56,7 @@ def _timed(
     ways: tuple[bool, ...],
     patience: float,
     note: str = "",
-) -> Result:
+) -> Measurement:
     case, rows = latency.typical_case(subject.space.data), list[dict[str, Any]]()
     for done, size in enumerate(latency.CANDIDATES):
         subject.progress(
@@ -94,7 +94,7 @@ def _timed(
         for words, column, dash in (("median", "median_ms", "solid"), ("99th", "p99_ms", "dot"))
     ]
     sizes = [f"{size:,}" for size in latency.CANDIDATES]
-    return Result(
+    return Measurement(
         sentence,
         table,
         partial(

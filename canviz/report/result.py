@@ -1,13 +1,16 @@
-"""A measured answer: a sentence, its figures, a chart, and how it was got."""
+"""The one shape of an answer: a verdict, a table and a figure."""
 
 import json
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
+from canviz.errors import InputError
+from canviz.report.panel import Panel, Writer
 from canviz.report.wording import fixed
 
 _STYLES = {
@@ -27,44 +30,89 @@ _STYLES = {
 }
 
 
-@dataclass(frozen=True)
-class Result:
-    sentence: str
-    rows: pd.DataFrame
-    chart: Callable[[], go.Figure] | None
-    method: str
-    recipe: str = ""  # TOML that is worth trying next
+class Result(ABC):
+    """What every question about a run, a sweep or an experiment is answered with."""
 
     def __repr__(self) -> str:
-        return self.sentence
+        return self.verdict()
 
+    @abstractmethod
     def verdict(self) -> str:
-        return self.sentence
+        """Return the answer in words."""
 
+    @abstractmethod
     def table(self) -> pd.DataFrame:
-        return self.rows.copy()
+        """Return the numbers behind the verdict."""
 
     def figure(self) -> go.Figure | None:
-        return self.chart() if self.chart else None
+        """Return the main figure, or None if there is nothing to draw."""
+        return None
 
     def to_dict(self) -> dict[str, Any]:
-        rows = json.loads(self.rows.to_json(orient="records"))
-        return {
-            "verdict": self.sentence,
-            "rows": rows,
-            "method": self.method,
-            "recipe": self.recipe,
-        }
+        """Return the "verdict" and the table's "rows", ready for JSON."""
+        table = self.table()
+        if table.index.name:
+            table = table.reset_index()
+        rows = json.loads(table.to_json(orient="records", date_format="iso"))
+        return {"verdict": self.verdict(), "rows": rows}
 
-    def spelt_table(self) -> tuple[list[str], list[list[str]]]:
-        """The table as a header and rows of text."""
-        header, columns = [], []
-        for name, values in self.rows.items():
-            if name == "users_in_each_arm" and values.isna().all():
-                continue  # a range stands in its place
-            title, digits, style = _STYLES.get(name, (name.replace("_", " ").capitalize(), 0, "f"))
-            if name in ("low", "high") and "lift" in self.rows:
-                _, digits, style = _STYLES["lift"]
-            header.append(title)
-            columns.append([v if isinstance(v, str) else fixed(v, digits, style) for v in values])
-        return header, [list(row) for row in zip(*columns, strict=True)]
+
+@dataclass(frozen=True, repr=False)
+class Measurement(Result):
+    """The result of a launch check or an A/B test, with its `method` and any `recipe` to try."""
+
+    _verdict: str
+    _table: pd.DataFrame
+    _draw: Callable[[], go.Figure] | None
+    method: str
+    recipe: str = ""
+
+    def verdict(self) -> str:
+        """Return the answer in words."""
+        return self._verdict
+
+    def table(self) -> pd.DataFrame:
+        """Return the numbers behind the verdict."""
+        return self._table.copy()
+
+    def figure(self) -> go.Figure | None:
+        """Return the figure, or None if there is nothing to draw."""
+        return self._draw() if self._draw else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the "verdict", "rows", "method" and "recipe", ready for JSON."""
+        return super().to_dict() | {"method": self.method, "recipe": self.recipe}
+
+    def panel(self) -> Panel:
+        """Return the figure, table and method, as the Launch page shows them."""
+        out = Writer()
+        if figure := self.figure():
+            out.chart(figure, "measurement")
+        if len(self._table):
+            out.table(*spelt_table(self._table))
+        out.caption(self.method)
+        if self.recipe:
+            out.text("To see whether training can recover a loss, train these and run this again:")
+            out.recipe(self.recipe)
+        return out.panel
+
+
+def spelt_table(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+    """A measurement's table as a header and rows of text."""
+    header, columns = [], []
+    for name, values in table.items():
+        if name == "users_in_each_arm" and values.isna().all():
+            continue  # a range stands in its place
+        title, digits, style = _STYLES.get(name, (name.replace("_", " ").capitalize(), 0, "f"))
+        if name in ("low", "high") and "lift" in table:
+            _, digits, style = _STYLES["lift"]
+        header.append(title)
+        columns.append([v if isinstance(v, str) else fixed(v, digits, style) for v in values])
+    return header, [list(row) for row in zip(*columns, strict=True)]
+
+
+def one_of(name: str, names: Collection[str], noun: str) -> str:
+    """The name, if it is among these. Else an error that lists them."""
+    if name not in names:
+        raise InputError(f"There is no {noun} {name!r}. Choose from: {', '.join(names)}.")
+    return name

@@ -5,17 +5,16 @@ import re
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from canviz.abtest import LIFTS, ab_groups, ab_result, ab_size
+from canviz.abtest import LIFTS, ab_groups, ab_result, ab_size, groups_csv
+from canviz.abtest.columns import ROLES
 from canviz.errors import InputError
-from canviz.ingest.experiment_columns import ROLES
-from canviz.tables.export import safe_csv
 from canviz.ui import access, widgets
-from canviz.ui.result_view import show_result
-from canviz.ui.uploads import saved
 from canviz.views.explorer import Explorer
+from canviz.views.uploads import saved
 
 
 def experiment(explorer: Explorer, opening: DeltaGenerator) -> None:
+    """Draw the chosen step, with its answer in `opening`."""
     steps = {"size": "How many users?", "split": "Who goes where?", "result": "What happened?"}
     step = widgets.switch("Step", "step", steps)
     try:
@@ -58,8 +57,8 @@ def _size(explorer: Explorer) -> str:
             "This run has no real impressions, so it has no click rate. Enter your own."
         )
     result = ab_size(lift, rate and rate / 100, impressions, run=explorer)
-    show_result(result, "size")
-    return result.sentence
+    widgets.show(result.panel())
+    return result.verdict()
 
 
 def _split(explorer: Explorer) -> str:
@@ -70,13 +69,15 @@ def _split(explorer: Explorer) -> str:
     table = ab_groups(explorer.data.cases.table["user"].unique(), salt, treated)
     st.dataframe(table, hide_index=True, height=280, width=720)
     safe_salt = re.sub(r"[^\w.-]+", "_", salt)[:60]
-    widgets.download("As CSV", lambda: safe_csv(table), f"groups-{safe_salt}-{treated}-percent.csv")
+    widgets.download(
+        "As CSV", lambda: groups_csv(table), f"groups-{safe_salt}-{treated}-percent.csv"
+    )
     widgets.caption(
         "The group is the first 8 bytes of the SHA-256 of salt:user, big-endian, modulo 100, "
         "so any system can compute the same. Use a new salt for each experiment."
     )
     share = (table["arm"] == "treatment").mean()
-    users = f"{len(table):,} held-out {explorer.wording.user}s"
+    users = f"{len(table):,} held-out {explorer.about.user_word}s"
     return f"This salt puts {share:.1%} of the run's {users} in the treatment."
 
 
@@ -97,5 +98,5 @@ def _result(explorer: Explorer) -> str:
     told = {role: name for role, name in named.items() if name}
     with st.spinner("Reading"):
         result = ab_result(saved(upload), control or None, treated, **told)
-    show_result(result, "lift")
-    return result.sentence
+    widgets.show(result.panel())
+    return result.verdict()

@@ -2,15 +2,11 @@
 
 from pathlib import Path
 
-import pandas as pd
 import streamlit as st
 
-from canviz.charts.style import model_colours
-from canviz.charts.training import curves
-from canviz.report.wording import model_label
-from canviz.runs.destination import work_folder
-from canviz.training.job import Job, start
 from canviz.ui import library, url, widgets
+from canviz.views import jobs
+from canviz.views.jobs import Job
 
 
 def job_view(job: Job) -> None:
@@ -29,17 +25,17 @@ def job_view(job: Job) -> None:
         widgets.notice(" ".join(job.shortfalls))
         st.button("Open the run", type="primary", on_click=_open, args=(job,))
     else:
-        saved = work_folder(job.order.out)
+        saved = jobs.saved_work(job)
         if job.state == "failed":
             widgets.error(job.error)
-        elif saved.exists():
+        elif saved:
             widgets.notice(
                 f"Training was cancelled. The work so far is saved in {saved}, until the run is "
                 "finished or you delete that folder."
             )
         else:
             widgets.notice("Training was cancelled. Nothing was written.")
-        if saved.exists():
+        if saved:
             st.button("Resume", type="primary", on_click=_resume, args=(job,))
     url.update(job=None)
     st.session_state.pop("job", None)
@@ -52,7 +48,7 @@ def _open(job: Job) -> None:
 
 
 def _resume(job: Job) -> None:
-    st.session_state["job"] = start(job.order)
+    st.session_state["job"] = jobs.resume(job)
 
 
 @st.fragment(run_every=0.7)
@@ -60,14 +56,5 @@ def _live(job: Job) -> None:
     if job.state != "running":
         st.rerun()
     st.progress(job.done, job.task)
-    if job.notes:
-        widgets.notice(" ".join(job.notes))
-    records = pd.DataFrame(list(job.checks), columns=["model", "step", "validation_auc"])
-    kinds = {name: recipe.kind for name, recipe in job.order.recipe.models.items()}
-    colours = {model_label(name): colour for name, colour in model_colours(kinds).items()}
-    by_model = {model_label(str(name)): own for name, own in records.groupby("model", sort=False)}
-    if by_model:
-        widgets.chart(
-            curves(by_model, {"validation_auc": ""}, colours, "Validation AUC"), "live curve"
-        )
+    widgets.show(jobs.live_panel(job))
     st.text("\n".join(job.account))

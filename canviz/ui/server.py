@@ -18,7 +18,8 @@ import canviz
 from canviz.errors import InputError
 from canviz.interrupts import exiting_cleanly
 from canviz.locations import APP_FOLDER
-from canviz.ui import access, library, uploads
+from canviz.ui import access, library
+from canviz.views import uploads
 from canviz.views.explorer import Explorer
 
 FIRST_PORT = 8501
@@ -47,10 +48,11 @@ def serve(
     browser: bool = True,
     wait: bool | None = None,
 ) -> str:
-    """Show a run, or anything that `canviz.open` takes, in the app. Returns its address.
+    """Show a `run`, or anything that `canviz.open` takes, in the app. Returns its address.
 
-    In a script this waits for Ctrl-C. In a notebook it returns at once, and later calls show
-    their runs on the same server.
+    It listens on `host` and `port`, by default the first free from 8501, and opens a `browser`.
+    In a script it waits for Ctrl-C. In a notebook it returns at once, and later calls show their
+    runs on the same server. `wait` overrides that.
     """
     explorer, query = run if isinstance(run, Explorer) else canviz.open(run), {}
     if _running:

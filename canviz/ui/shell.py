@@ -23,6 +23,7 @@ _ICON = files("canviz.ui") / "icon.svg"
 
 def main() -> None:
     # Before the navigation, or the sidebar may be drawn at its default width.
+    """Draw the page that the address names, inside the navigation."""
     st.set_page_config(page_icon=str(_ICON), layout="wide", initial_sidebar_state=210)
     pages = {
         name: st.Page(

@@ -8,13 +8,10 @@ from typing import Any
 import streamlit as st
 
 from canviz.errors import InputError
-from canviz.ingest.options import Inputs
-from canviz.runs.writer import check_destination
-from canviz.training import job
-from canviz.training.recipe import DEFAULT_MODELS, KINDS, load_recipe
 from canviz.ui import url, widgets
 from canviz.ui.column_roles import confirm_roles, show_example
-from canviz.ui.uploads import saved
+from canviz.views import jobs
+from canviz.views.uploads import saved
 
 RUNS_FOLDER = Path("runs")
 _FILES = {
@@ -30,6 +27,7 @@ _MARKS_OF_A_TABLE = ("_delta_log", "_SUCCESS")  # in a folder that is one table
 
 
 def train_form() -> None:
+    """Choose files, confirm their columns, and start a job."""
     paths = _choose_files()
     if "data" not in paths:
         widgets.caption(
@@ -40,7 +38,7 @@ def train_form() -> None:
         return
     with st.expander("How to read the files"):
         options = _reading_options()
-    inputs = Inputs(**paths)
+    inputs = jobs.Inputs(**paths)
     widgets.section(
         "Check the columns",
         "These roles are guesses. Other columns become fields where that is safe.",
@@ -49,18 +47,14 @@ def train_form() -> None:
     readable = show_example(inputs, read)
     widgets.section("Train")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        models = st.multiselect("Models", KINDS, DEFAULT_MODELS)
+        models = st.multiselect("Models", jobs.KINDS, jobs.DEFAULT_MODELS)
         epochs = st.number_input("Epochs", 1, 100, None, placeholder="By data size", width=170)
         name = st.text_input("Save in runs/ as", _free_name(inputs.data), width=220)
         start = st.button("Train", type="primary", disabled=not (models and readable))
     if start:
         if not re.fullmatch(r"\w[\w .-]{0,80}", name):
             raise InputError("A run's name may hold letters, digits, spaces, dots and hyphens.")
-        if (RUNS_FOLDER / name).exists():
-            raise InputError(f"{RUNS_FOLDER / name} already exists. Choose another name.")
-        check_destination(RUNS_FOLDER / name, overwrite=False)
-        recipe = load_recipe(None, models, epochs, read=read.model_dump())
-        url.update(job=job.start(job.Order(inputs=inputs, recipe=recipe, out=RUNS_FOLDER / name)))
+        url.update(job=jobs.train(inputs, models, epochs, read.model_dump(), RUNS_FOLDER / name))
         st.rerun()
 
 

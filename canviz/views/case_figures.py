@@ -1,25 +1,20 @@
 """What has been measured on a case, arranged for its charts."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.arrays import Array
 from canviz.charts import case as charts
 from canviz.errors import InputError
 from canviz.metrics import corrected
 from canviz.report.wording import count, model_label, shortened
-
-if TYPE_CHECKING:
-    from canviz.views.case import Case
+from canviz.views.case_study import CaseStudy
 
 WATERFALL_STEPS = 9
 ORDER_ROWS = 12
 
 
-def waterfall(case: Case, model: str, by: str, plain: bool) -> go.Figure:
+def waterfall(case: CaseStudy, model: str, by: str, plain: bool) -> go.Figure:
     if by not in ("item", "category"):
         raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
     space, shapley, items = case.space, case.shapley(model), case.batch.behaviours.item
@@ -27,7 +22,8 @@ def waterfall(case: Case, model: str, by: str, plain: bool) -> go.Figure:
     names = column.iloc[items].fillna("no category").to_numpy()
     group = pd.factorize(items if by == "item" else names)[0]
     totals = np.bincount(group, shapley.values)
-    most = WATERFALL_STEPS + (len(totals) == WATERFALL_STEPS + 1)  # never "1 other item"
+    # One more step is shown, rather than "1 other item".
+    most = len(totals) if len(totals) == WATERFALL_STEPS + 1 else WATERFALL_STEPS
     shown, steps = np.argsort(-np.abs(totals))[:most], []
     for number in shown[np.argsort(-totals[shown])]:
         members = group == number
@@ -45,15 +41,15 @@ def waterfall(case: Case, model: str, by: str, plain: bool) -> go.Figure:
     return charts.waterfall(float(start), steps, space.colours[model], score)
 
 
-def fields(case: Case, model: str) -> go.Figure:
+def fields(case: CaseStudy, model: str) -> go.Figure:
     found = case.attributions(model)
     values = found.fields | {"(the history)": float(found.dimensions.sum())}
     ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
     return charts.signed_bars(ordered, f"{model_label(model)}: share of the logit")
 
 
-def gates(case: Case, model: str, gate: Array) -> go.Figure:
-    anatomy = case.space.anatomy(model)
+def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
+    gate, anatomy = case.gates(model, second_target), case.space.anatomy(model)
     places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
     names = case.space.item_names[case.batch.behaviours.item]
@@ -64,7 +60,7 @@ def gates(case: Case, model: str, gate: Array) -> go.Figure:
     return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
 
 
-def co_action(case: Case, model: str) -> go.Figure:
+def co_action(case: CaseStudy, model: str) -> go.Figure:
     table, batch = case.co_action(model), case.batch
     # Repeats of an item in one sequence all give the same terms.
     kin = table.groupby([batch.sequence[table.index], batch.behaviours.item[table.index]])

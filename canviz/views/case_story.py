@@ -1,7 +1,6 @@
 """A case's sentences and its list of edits."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,10 +8,8 @@ from canviz.analysis.claims import Standing, find_claims
 from canviz.analysis.edits import Edits, item_row
 from canviz.report import story
 from canviz.report.wording import quoted, score_text, shortened
+from canviz.views.case_study import CaseStudy
 from canviz.workspace import Workspace
-
-if TYPE_CHECKING:
-    from canviz.views.case import Case
 
 
 @dataclass(frozen=True)
@@ -23,10 +20,10 @@ class Edit:
     undone: Edits  # the case's other edits
 
 
-def sentences(case: Case, models: list[str]) -> list[str]:
+def sentences(case: CaseStudy, models: list[str]) -> list[str]:
     """What can be said of the first of `models` on this case, and of how the second differs."""
     space = case.space
-    live = [model for model in models if space.anatomy(model).rescores]
+    live = space.having(models, "rescoring")
     if models[0] in live:
         standings = [case.standing(model) for model in live]
         claims = find_claims(*standings)
@@ -45,7 +42,7 @@ def sentences(case: Case, models: list[str]) -> list[str]:
     return [*told[:-1], " ".join([told[-1], *limits])]
 
 
-def list_edits(case: Case, user_ids: bool = True) -> list[Edit]:
+def list_edits(case: CaseStudy, user_ids: bool = True) -> list[Edit]:
     """The case's edits in words: hidden items, added ones, the candidate, then fields.
 
     Without `user_ids`, a user who was put in place of the case's own is not named."""
@@ -79,10 +76,10 @@ def _place(standing: Standing) -> story.Place:
     return story.Place(standing.rank, standing.ranking.ties[0], standing.exact)
 
 
-def _setting(case: Case) -> story.Setting:
+def _setting(case: CaseStudy) -> story.Setting:
     space, logged = case.space, case.unedited.batch.behaviours.item
-    popularity = space.catalogue.popularity[case.field]
-    own, rivals = popularity[0], popularity[1:]
+    popularity = space.catalogue.popularity[case.ranked_items]
+    candidate, rivals = popularity[0], popularity[1:]
     return story.Setting(
         wording=space.wording,
         names=space.item_names,
@@ -93,7 +90,9 @@ def _setting(case: Case) -> story.Setting:
         all_acted=_all_acted(space),
         ranked=len(popularity),
         pooled=space.catalogue.pooled,
-        by_popularity=story.Place(1 + int((rivals > own).sum()), int((rivals == own).sum())),
+        by_popularity=story.Place(
+            1 + int((rivals > candidate).sum()), int((rivals == candidate).sum())
+        ),
     )
 
 
@@ -107,7 +106,7 @@ def _all_acted(space: Workspace) -> bool:
     return len(space.units) == 1 and not source.data_options.get("one_sequence")
 
 
-def _recorded(case: Case, model: str) -> list[str]:
+def _recorded(case: CaseStudy, model: str) -> list[str]:
     space, effects, past = case.space, case.effects(model), case.batch.behaviours.item
     most_attended = None
     if len(past) and space.anatomy(model).has_attention:

@@ -39,7 +39,7 @@ def findings(
         return [doctor.nan_finding(broken, recipe)]
     found: list[Finding] = []
     if anatomy.has_gates:
-        health = Gates(space, model, None, thresholds, progress).health
+        health = Gates(space, progress, model, None, thresholds).health
         found += doctor.gate_findings(health, anatomy, recipe, thresholds)
     if anatomy.has_attention:
         study = space.summary(AttentionStudy, model, None, progress)
@@ -77,9 +77,9 @@ def scope(space: Workspace, model: str, progress: Progress = silent) -> Scope:
             covered.sought.append("attention on padding")
         covered.gaps.extend(
             f"{label}'s attention over {quoted(unit)} was not judged: "
-            f"{verdicts.few_sequences(int(own))}."
-            for unit, own in zip(space.units, long, strict=True)
-            if own < MIN_SEQUENCES
+            f"{verdicts.few_sequences(int(sequences))}."
+            for unit, sequences in zip(space.units, long, strict=True)
+            if sequences < MIN_SEQUENCES
         )
     if anatomy.own:
         unlit = _unlit_layers(space, space.summary(Vitals, model, None, progress))
@@ -110,7 +110,7 @@ def check(
     for model in models:
         found = findings(space, model, thresholds, progress)
         readable = space.anatomy(model).has_gates and not space.run.members[model].nan_tensors()
-        gates = Gates(space, model, None, thresholds, progress)
+        gates = Gates(space, progress, model, None, thresholds)
         table = gates.table() if readable else None
         report[model] = {
             "fault": any(finding.fault for finding in found),

@@ -21,6 +21,7 @@ from canviz.data.splits import sample
 from canviz.errors import InputError
 from canviz.metrics import calibration
 from canviz.report import standing, weighing
+from canviz.report.result import Result
 from canviz.report.wording import model_label, shortened
 from canviz.serving.latency import time_requests, torch_request, typical_case
 from canviz.workspace import Workspace
@@ -31,30 +32,32 @@ LATENCY_CANDIDATES = 100
 NOT_JUDGED = "not judged"
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, repr=False)
+class Comparison(Result):
     """Every difference is the first model's figure minus the second's."""
 
-    space: Workspace
+    _space: Workspace
     first: str
     second: str
 
     def __repr__(self) -> str:
-        return " ".join(filter(None, [self.space.shortfall(self.models), self.verdict()]))
+        return " ".join(filter(None, [self._space.shortfall(self.models), self.verdict()]))
 
     @property
     def models(self) -> tuple[str, str]:
+        """The two models' names."""
         return self.first, self.second
 
     @property
     def difference(self) -> Difference:
-        measure = partial(PairGap.measure, self.space.data.cases, *self._logits)
-        return Difference.from_array(self.space.kept(PairGap, measure, *self.models).difference)
+        """The difference in `auc`, `gauc` and `log_loss`, each with its 95% interval."""
+        measure = partial(PairGap.measure, self._space.data.cases, *self._logits)
+        return Difference.from_array(self._space.kept(PairGap, measure, *self.models).difference)
 
     def verdict(self) -> str:
-        """Which of these two trained models ranks better, if the cases can tell."""
-        if self.space.doubts:
-            return standing.no_verdict(self.space.doubts, "Neither model is")
+        """Return which of these two trained models ranks better, if the cases can tell."""
+        if self._space.doubts:
+            return standing.no_verdict(self._space.doubts, "Neither model is")
         sentence = weighing.comparison(self.first, self.second, self.difference.auc)
         return f"With one seed each: {sentence}" if self.seeds else sentence
 
@@ -69,38 +72,42 @@ class Comparison:
     @property
     def seed_basis(self) -> str:
         """Such as "over 3 and 3 seeds", or nothing where there are not several."""
-        return weighing.over_seeds([len(own) for own in self.seeds.values()]) if self.seeds else ""
+        return weighing.over_seeds(list(map(len, self.seeds.values()))) if self.seeds else ""
 
     def table(self) -> pd.DataFrame:
-        """Each metric for both models, and their difference with its 95% interval."""
-        members, gaps = self.space.run.members, asdict(self.difference)
+        """Return each metric for both models, and their difference with its 95% interval."""
+        members, gaps = self._space.run.members, asdict(self.difference)
         table = pd.DataFrame({m: members[m].metrics.model_dump() for m in self.models})
         for column, key in (("difference", "value"), ("low", "low"), ("high", "high")):
             table[column] = [gaps[metric][key] for metric in table.index]
         return table.astype(float)
 
     def over_seeds(self) -> Estimate | None:
-        """The difference in mean AUC, if the run has each recipe under several seeds."""
-        cases, groups = self.space.data.cases, self.seeds.values()
+        """Return the difference in mean AUC, or None unless each recipe has several seeds."""
+        cases, groups = self._space.data.cases, self.seeds.values()
         if not groups:
             return None
-        one, other = ([self.space.run.logits[m][cases.measured] for m in own] for own in groups)
+        one, other = (
+            [self._space.run.logits[m][cases.measured] for m in group] for group in groups
+        )
         label, user = cases.label[cases.measured], cases.user_code[cases.measured]
-        return self.space.results.get(
+        return self._space.results.get(
             ("seeds", *self.models), lambda: gap_over_seeds(label, user, [(1, one), (-1, other)])
         )
 
     def seed_note(self) -> str:
-        """What the intervals allow for and, with several seeds, the verdict on the recipes."""
+        """Return what the intervals allow for and, with several seeds, the verdict on the
+        recipes."""
         if np.isnan(self.difference.auc.low):
-            return f"An interval needs {MIN_USERS} {self.space.wording.user}s in the test cases."
+            return f"An interval needs {MIN_USERS} {self._space.wording.user}s in the test cases."
         counts = [len(self._siblings(model)) for model in self.models]
-        gap = None if self.space.doubts else self.over_seeds()
-        return weighing.seeds(*self.models, gap, counts, self.space.wording)
+        gap = None if self._space.doubts else self.over_seeds()
+        return weighing.seeds(*self.models, gap, counts, self._space.wording)
 
     def slices(self) -> pd.DataFrame:
-        """AUC by slice. The intervals hold for all the tested slices together, 95% of the time."""
-        space = self.space
+        """Return AUC by slice. The intervals hold for all tested slices together, 95% of the
+        time."""
+        space = self._space
         measure = partial(SliceGaps.measure, space.data.cases, *self._logits, space.slices)
         figures = space.kept(SliceGaps, measure, *self.models).figures
         table = pd.DataFrame(figures, pd.Index(list(space.slices), name="slice"), SLICE_COLUMNS)
@@ -112,30 +119,32 @@ class Comparison:
         return table.assign(better=better)
 
     def slice_verdict(self) -> str:
-        """In which slices either model wins."""
-        if self.space.doubts:
-            return standing.no_verdict(self.space.doubts, "No slice is")
+        """Return in which slices either model wins."""
+        if self._space.doubts:
+            return standing.no_verdict(self._space.doubts, "No slice is")
         return weighing.slices(*self.models, self.slices())
 
     def slice_figure(self, names: list[str] | None = None) -> go.Figure:
-        """Of the named slices, or of all that are not a field's values."""
+        """Return the gaps in the slices with these `names`, or in all but the fields' values."""
         table = self.slices()
         names = [n for n in table.index if not n.startswith("Field ")] if names is None else names
         if unknown := [name for name in names if name not in table.index]:
             raise InputError(f"There is no slice {unknown[0]!r}.")
         shown = table.loc[names]
         labels = [
-            shortened(n, 44) + " (too few)" * (b == "too few") for n, b in shown["better"].items()
+            shortened(name, 44) + (" (too few)" if better == "too few" else "")
+            for name, better in shown["better"].items()
         ]
         one, other = map(model_label, self.models)
-        colours = self.space.colours[self.first], self.space.colours[self.second]
-        if self.space.doubts:
+        colours = self._space.colours[self.first], self._space.colours[self.second]
+        if self._space.doubts:
             colours = NEUTRAL, NEUTRAL
         return intervals(shown.set_axis(labels), f"AUC: {one} minus {other}", colours)
 
     def costs(self) -> pd.DataFrame:
-        """Latency is measured now: the median for one typical user against 100 candidates."""
-        space, members = self.space, self.space.run.members
+        """Return parameters, training time and latency. Latency is measured now: the median for one
+        typical user against 100 candidates."""
+        space, members = self._space, self._space.run.members
 
         def measure() -> dict[str, float]:
             case, items = typical_case(space.data), space.catalogue.some(LATENCY_CANDIDATES)
@@ -153,10 +162,10 @@ class Comparison:
         return table.assign(ratio=measured[self.first] / measured[self.second])
 
     def cost_verdict(self) -> str:
-        """The gain beside the cost. With several seeds of each recipe, the gain is their mean."""
+        """Return the gain beside the cost. With several seeds, the gain is their mean."""
         ratios = self.costs()["ratio"]
-        if self.space.doubts:
-            sentence = standing.no_verdict(self.space.doubts, "No gain is")
+        if self._space.doubts:
+            sentence = standing.no_verdict(self._space.doubts, "No gain is")
             if cost := weighing.multiples(ratios):
                 one, other = map(model_label, self.models)
                 sentence += f" Against {other}, {one} has {cost}."
@@ -164,12 +173,13 @@ class Comparison:
         return weighing.costs(*self.models, self._gain, ratios, self.seed_basis)
 
     def recipe_differences(self) -> pd.DataFrame:
-        """A row for each option that differs. One that is not a model's own is missing there."""
+        """Return a row for each option that differs. It is missing where it does not apply."""
         recipes = [self._recipe(model) for model in self.models]
         options = dict.fromkeys([*recipes[0], *recipes[1]] if all(recipes) else [])
         rows = {
             option: [
-                json.dumps(own[option]).strip('"') if option in own else None for own in recipes
+                json.dumps(recipe[option]).strip('"') if option in recipe else None
+                for recipe in recipes
             ]
             for option in options
         }
@@ -177,7 +187,8 @@ class Comparison:
         return pd.DataFrame.from_dict(differing, orient="index", columns=list(self.models))
 
     def advice(self) -> list[str]:
-        space = self.space
+        """Return sentences on when each model is the better choice."""
+        space = self._space
         return weighing.advice(
             {model: space.anatomy(model) for model in self.models},
             None if space.doubts else self._gain,
@@ -186,7 +197,7 @@ class Comparison:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """What `canviz evaluate --json` prints under "comparison"."""
+        """Return what `canviz evaluate --json` prints under "comparison"."""
         seeds = self.over_seeds()
         tables = {
             "metrics": self.table(),
@@ -201,11 +212,12 @@ class Comparison:
             "seeds": self.seed_note(),
             "over_seeds": seeds and json.loads(pd.Series(asdict(seeds)).to_json()),
             "advice": self.advice(),
-            "calibration": {m: own.to_dict("records") for m, own in self.calibration().items()},
+            "calibration": {m: bins.to_dict("records") for m, bins in self.calibration().items()},
         } | {name: json.loads(table.to_json(orient="index")) for name, table in tables.items()}
 
     def calibration(self) -> dict[str, pd.DataFrame]:
-        space, rows = self.space, self.space.data.cases.measured
+        """Return, by model, the predicted and observed rates in bins of the score."""
+        space, rows = self._space, self._space.data.cases.measured
         label, kept = space.data.cases.label[rows], space.about.source.negatives_kept
 
         def measure() -> dict[str, pd.DataFrame]:
@@ -214,12 +226,15 @@ class Comparison:
         return space.results.get(("calibration", *self.models), measure)
 
     def calibration_figure(self) -> go.Figure:
+        """Return the `calibration()` as curves."""
         curves = {model_label(model): curve for model, curve in self.calibration().items()}
-        return charts.calibration_curves(curves, self.space.label_colours, self.space.wording.score)
+        return charts.calibration_curves(
+            curves, self._space.label_colours, self._space.wording.score
+        )
 
     def figure(self) -> go.Figure:
-        """A sample of the cases, and those that the models disagree on most."""
-        space, cases = self.space, self.space.data.cases
+        """Return both scores for a sample of the cases, and for those they disagree on most."""
+        space, cases = self._space, self._space.data.cases
         first, second = (space.score(space.run.logits[m]) for m in self.models)
         apart = space.case_numbers("Models disagree most", *self.models)
         rows = np.union1d(sample(cases.measured, SCATTER_CASES, 0), apart[:SCATTER_EXTREMES])
@@ -238,10 +253,10 @@ class Comparison:
 
     @property
     def _logits(self) -> tuple[Array, Array]:
-        return self.space.run.logits[self.first], self.space.run.logits[self.second]
+        return self._space.run.logits[self.first], self._space.run.logits[self.second]
 
     def _recipe(self, model: str) -> dict[str, Any]:
-        recipe = self.space.run.members[model].recipe
+        recipe = self._space.run.members[model].recipe
         idle = {
             "pair_width": recipe.get("kind") == "can" and recipe.get("base") != "fibinet",
             "second_weight": not recipe.get("second_target"),
@@ -251,7 +266,9 @@ class Comparison:
 
     def _siblings(self, model: str) -> list[str]:
         """One model for each seed that this one's recipe was trained with."""
-        own = self._recipe(model) | {"seed": None}
-        recipes = {name: self._recipe(name) for name in self.space.models}
-        alike = {r["seed"]: name for name, r in recipes.items() if r and r | {"seed": None} == own}
+        unseeded = self._recipe(model) | {"seed": None}
+        recipes = {name: self._recipe(name) for name in self._space.models}
+        alike = {
+            r["seed"]: name for name, r in recipes.items() if r and r | {"seed": None} == unseeded
+        }
         return list(alike.values()) or [model]

@@ -8,8 +8,8 @@ from canviz.progress import Progress
 from canviz.report.html import render, stylesheet
 from canviz.report.verdicts import RULES_NOTE
 from canviz.report.wording import SHAPLEY_NOTE
-from canviz.views import case_views
-from canviz.views.case import Case
+from canviz.views import case_figures, case_html, case_story, quality
+from canviz.views.case_study import CaseStudy
 from canviz.workspace import Workspace
 
 CHART_WIDTH = 700  # fits a printed page
@@ -19,16 +19,15 @@ def report_html(
     space: Workspace,
     models: list[str],
     summary: list[str],
-    quality: Markup,
-    cases: list[Case],
+    cases: list[CaseStudy],
     user_ids: bool,
     progress: Progress,
 ) -> str:
     aliases = {user: n for n, user in enumerate(dict.fromkeys(c.facts["user"] for c in cases), 1)}
     sections = []
     for done, case in enumerate(cases, 1):
-        own_id = case.facts["user"]
-        user = own_id if user_ids else f"alias {aliases[own_id]}"
+        user_id = case.facts["user"]
+        user = user_id if user_ids else f"alias {aliases[user_id]}"
         asked = case.answering(models)
         note = space.lacks(asked[0], "rescoring")
         filled = len(case.batch.behaviours) > 0 and not note
@@ -37,10 +36,12 @@ def report_html(
                 "number": case.number,
                 "note": note,
                 "model": asked[0],
-                "edits": case.edit_list(user_ids),
-                "heading": case_views.heading(case, asked, user, plain=True),
-                "influences": case_views.influences(case, asked[0]) if filled else None,
-                "waterfall": _chart(case.waterfall(asked[0], plain=True)) if filled else None,
+                "edits": [edit.words for edit in case_story.list_edits(case, user_ids)],
+                "heading": case_html.heading(case, asked, user, plain=True),
+                "influences": case_html.influences(case, asked[0], links=False) if filled else None,
+                "waterfall": _chart(case_figures.waterfall(case, asked[0], "item", True))
+                if filled
+                else None,
             }
         )
         progress("Explaining cases", done / len(cases))
@@ -53,7 +54,7 @@ def report_html(
         wording=space.wording,
         summary=summary,
         shapley_note=SHAPLEY_NOTE,
-        quality=quality,
+        quality=quality.auc_bars(space),
         sections=sections,
     )
 

@@ -1,137 +1,160 @@
 """What `canviz.open` returns."""
 
+import hashlib
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-from markupsafe import Markup
 from pydantic import ValidationError
 
 from canviz.analysis.thresholds import Thresholds
 from canviz.anatomy import Need
-from canviz.arrays import Array
-from canviz.charts.quality import score_distributions
-from canviz.charts.style import RULE_COLOUR
+from canviz.data.batch import Dataset
 from canviz.errors import InputError, first_problem
 from canviz.launch import Launch
 from canviz.launch.subject import Subject
 from canviz.progress import Progress, silent
-from canviz.report import standing, verdicts
-from canviz.report.html import render
-from canviz.report.wording import count, model_label
-from canviz.views import checkup
+from canviz.report.result import one_of
+from canviz.report.wording import count
+from canviz.runs.manifest import About
+from canviz.runs.run import Run
+from canviz.views import checkup, quality
 from canviz.views.attention import Attention
 from canviz.views.case import Case
+from canviz.views.case_list import CaseList, featured
+from canviz.views.case_study import CaseStudy
 from canviz.views.comparison import Comparison
 from canviz.views.document import report_html
 from canviz.views.fields import Fields
 from canviz.views.gates import Gates
 from canviz.views.heads import Heads
-from canviz.views.history import TrainingHistory
+from canviz.views.overview import Overview
 from canviz.views.scoring import score_rows
 from canviz.views.targets import Targets
+from canviz.views.training import TrainingHistory
 from canviz.workspace import Workspace
 
-FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
+_NEEDS: dict[str, Need] = {
+    "gates": "gates",
+    "heads": "heads",
+    "attention": "attention",
+    "fields": "fields",
+    "targets": "second target",
+}
 
 
-class Explorer(Workspace):
-    """A model that is left out is the user's own, or else the run's CAN; the second, its DIN."""
+class Explorer:
+    """An open run.
+
+    Where a method takes a `model` or a `first`, the default is your own model if you opened one,
+    and otherwise the run's CAN. The default `second` is its DIN. `where` names one of `slices`.
+    `progress` is called with a task's name and the share of it that is done.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._space = Workspace(run)
 
     def __repr__(self) -> str:
         cases = count(len(self.data.cases), "case")
         named = f"<canviz run {self.about.title!r}: {cases}; {', '.join(self.models)}>"
-        return "\n".join([*(doubt.warning for doubt in self.doubts), named])
+        return "\n".join([*self.doubts, named])
+
+    @property
+    def about(self) -> About:
+        """The run's `title`, and in `source` how its data was read."""
+        return self._space.about
+
+    @property
+    def data(self) -> Dataset:
+        """The run's `cases`, `items` and `schema`."""
+        return self._space.data
+
+    @property
+    def run(self) -> Run:
+        """The run as it is stored."""
+        return self._space.run
+
+    @property
+    def models(self) -> list[str]:
+        """The models' names."""
+        return list(self._space.models)
+
+    @property
+    def behaviour_types(self) -> list[str]:
+        """The names of the behaviour sequences, such as clicks and purchases."""
+        return list(self._space.units)
+
+    @property
+    def slices(self) -> list[str]:
+        """The names of the groups of cases that `where` takes."""
+        return list(self._space.slices)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What a reader must know before any of this run's metrics."""
+        return self._space.warnings
+
+    @property
+    def doubts(self) -> list[str]:
+        """Those of the `warnings` that say why the AUCs cannot judge a model."""
+        return [doubt.warning for doubt in self._space.doubts]
+
+    @property
+    def zipped(self) -> Callable[[], bytes] | None:
+        """A function that gives the run's folder as a zip file, if it has a folder."""
+        return self._space.run.zipped
+
+    def fingerprint(self) -> str:
+        """Return a short key that differs between runs with different contents."""
+        digest = hashlib.sha256(self.about.model_dump_json().encode())
+        for name, member in self._space.run.members.items():
+            digest.update(f"{name}{member.anatomy}".encode() + member.logits.tobytes())
+        return digest.hexdigest()[:10]
+
+    def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
+        """Return the names of the `first` and `second` models, with the defaults filled in."""
+        return self._space.pair(first, second)
+
+    def obstacle(self, view: str, model: str | None = None) -> str | None:
+        """Return why the `view` "gates", "heads", "attention", "fields" or "targets" does not
+        apply to the `model`, or None if it does."""
+        return self._space.lacks(self.pair(model)[0], _NEEDS[one_of(view, _NEEDS, "view")])
 
     def metrics(self, rules: bool = False) -> pd.DataFrame:
-        """A row a model and, with `rules`, a simple rule. Warns if the AUCs cannot be relied on."""
+        """Return a row a model and, with `rules`, a simple rule. Warns of any `doubts`."""
         for doubt in self.doubts:
-            warnings.warn(doubt.warning, stacklevel=2)
-        rows = {
-            name: entry.metrics.model_dump()
-            | {"parameters": entry.parameters, "training_seconds": entry.training_seconds}
-            for name, entry in self.run.members.items()
-        }
+            warnings.warn(doubt, stacklevel=2)
+        rows = quality.model_rows(self._space)
         if rules:
-            rows |= {rule.name: {"auc": rule.auc, "gauc": rule.gauc} for rule in self.rules}
-        return pd.DataFrame.from_dict(rows, orient="index").astype(
-            {"gauc": float, "training_seconds": float}
-        )
+            rows |= {rule.name: {"auc": rule.auc, "gauc": rule.gauc} for rule in self._space.rules}
+        table = pd.DataFrame.from_dict(rows, orient="index")
+        return table.astype({"gauc": float, "training_seconds": float})
 
     def evaluate(self) -> dict[str, Any]:
-        """What `canviz evaluate --json` prints."""
-        cases, source, users = self.data.cases, self.about.source, self.users
-        return {
-            "warnings": self.warnings,
-            "cases": len(cases.measured),
-            "users": int(users.users),
-            "users_left_out_of_gauc": int(users.users - users.users_in_gauc),
-            "example_cases_left_out": len(cases) - len(cases.measured),
-            "unknown_users": source.unknown_users,
-            "unknown_items": source.unknown_items,
-            "models": {name: e.metrics.model_dump() for name, e in self.run.members.items()},
-            "rules": {
-                rule.key: {"auc": rule.auc, "gauc": rule.gauc, "reversed": rule.reversed}
-                for rule in self.rules
-            },
-            "repeat_count_rule": self._repeat_count_rule(),
-            "rules_verdict": self.shortfall(self.models),
-        }
+        """Return what `canviz evaluate --json` prints."""
+        return quality.evaluation(self._space)
 
-    def standings(self) -> list[dict[str, Any]]:
-        """The models and the simple rules, each with its metrics, label, description and colour.
+    def coverage(self) -> str:
+        """Return a sentence on the cases and users that the metrics rest on."""
+        return quality.coverage(self._space)
 
-        The highest AUC comes first, unless the AUCs cannot judge a model.
-        """
-        entries = [
-            entry.metrics.model_dump()
-            | {
-                "label": model_label(name),
-                "description": entry.anatomy.description,
-                "colour": self.colours[name],
-                "parameters": entry.parameters,
-                "training_seconds": entry.training_seconds,
-            }
-            for name, entry in self.run.members.items()
-        ]
-        entries += [
-            dict.fromkeys(entries[0])
-            | {"auc": rule.auc, "gauc": rule.gauc, "colour": RULE_COLOUR}
-            | {"label": rule.name.capitalize(), "description": rule.description}
-            for rule in self.rules
-        ]
-        return entries if self.doubts else sorted(entries, key=lambda entry: -entry["auc"])
-
-    def quality_table(self) -> Markup:
-        """Each AUC as a bar, in plain HTML: it draws a second before any Plotly figure."""
-        return render("quality", bars=self.standings(), judged=not self.doubts)
+    def overview(
+        self, first: str | None = None, second: str | None = None, progress: Progress = silent
+    ) -> Overview:
+        """Return the Overview page for the `first` and `second` models, with `progress`."""
+        return Overview(self._space, progress, self.pair(first, second))
 
     def score_figure(self, model: str | None = None) -> go.Figure:
-        """How far a model's scores set the two outcomes apart."""
-        name, cases, wording = self.pair(model)[0], self.data.cases, self.wording
-        return score_distributions(
-            self.score(self.run.logits[name][cases.measured]),
-            cases.label[cases.measured],
-            (wording.outcome(0), wording.outcome(1)),
-            f"{model_label(name)} {wording.score}",
-            max(250, 40 + 33 * len(self.standings())),  # as tall as the table beside it
-        )
+        """Return a figure of how far the `model`'s scores set the two outcomes apart."""
+        return self.overview(model).figure()
 
     def featured(self, first: str | None = None, second: str | None = None) -> dict[str, int]:
-        """Up to three different cases worth opening, by what makes them so."""
-        chosen: dict[str, int] = {}
-        for preset in FEATURED if len(self.models) > 1 else ("Typical", *FEATURED[::2]):
-            numbers = self.case_numbers(preset, first, second)
-            # The very surest hits are freaks, with scores that no longer move.
-            skipped = len(numbers) // 20 if preset == "Confidently right" else 0
-            fresh = [int(n) for n in numbers[skipped:][:3] if n not in chosen.values()]
-            chosen |= {preset: fresh[0]} if fresh else {}
-        return chosen
+        """Return up to three cases worth opening for the `first` and `second` models, by reason."""
+        return featured(self._space, self.pair(first, second))
 
     def cases(
         self,
@@ -141,84 +164,85 @@ class Explorer(Workspace):
         first: str | None = None,
         second: str | None = None,
     ) -> pd.DataFrame:
-        """`search` finds a user's id, an item's id, or part of an item's name or category."""
-        return self.case_table(self.matching(preset, search, where, first, second))
+        """Return the table of `case_list` for a `preset`, `search`, `where`, `first`, `second`."""
+        return self.case_list(preset, search, where, first, second).table()
 
-    def matching(
+    def case_list(
         self,
-        preset: str,
-        search: str,
-        where: str | None,
+        preset: str = "All",
+        search: str = "",
+        where: str | None = None,
         first: str | None = None,
         second: str | None = None,
-    ) -> Array:
-        cases, items = self.data.cases, self.data.items
-        rows = self.case_numbers(preset, first, second)
-        if where:
-            rows = rows[np.isin(rows, self.rows(where), kind="table")]
-        if text := search.strip():
-            named = items["id"] == text
-            for column in ("name", "category"):
-                named |= items[column].str.contains(text, case=False, regex=False)
-            rows = rows[(named.to_numpy()[cases.item] | (cases.table["user"] == text))[rows]]
-        return rows
+    ) -> CaseList:
+        """Return the cases in the slice `where` that a `preset`, such as "Confidently wrong",
+        picks for the `first` and `second` models.
 
-    def case_table(self, rows: Array) -> pd.DataFrame:
-        cases, items = self.data.cases, self.data.items
-        return pd.DataFrame(
-            {
-                "user": cases.table["user"].array.take(rows),
-                "item": items["id"].array.take(cases.item[rows]),
-                "name": items["name"].array.take(cases.item[rows]),
-                "time": self.times(cases.time[rows]),
-                "label": cases.label[rows],
-                "history": cases.history_length[rows],
-                **{f"{m}_score": self.score(self.run.logits[m][rows]) for m in self.models},
-                "note": cases.table["note"].array.take(rows),
-            },
-            index=pd.Index(rows, name="case"),
-        )
+        `search` finds a user's id, an item's id, or part of an item's name or category.
+        """
+        models = self.pair(first, second)
+        self._space.case_numbers(preset, *models)  # an unknown preset fails here
+        return CaseList(self._space, models, preset, search, where)
 
     def case(self, number: int) -> Case:
-        return Case(self, int(number))
+        """Return the case with this `number`. They count from 0."""
+        return Case(CaseStudy(self._space, int(number)))
 
     def gates(
         self,
         model: str | None = None,
         where: str | None = None,
         thresholds: Mapping[str, float] | None = None,
+        progress: Progress = silent,
     ) -> Gates:
-        return Gates(self, self.pair(model)[0], where, make_thresholds(thresholds))
+        """Return the `model`'s gates over all cases or the slice `where`, with `progress`.
+        `thresholds` moves what counts as shut or stuck, as in {"stuck": 0.95}."""
+        return Gates(self._space, progress, self.pair(model)[0], where, _thresholds(thresholds))
 
-    def heads(self, model: str | None = None) -> Heads:
-        return Heads(self, self.pair(model)[0])
+    def heads(self, model: str | None = None, progress: Progress = silent) -> Heads:
+        """Return what each of the `model`'s heads responds to, with `progress`."""
+        return Heads(self._space, progress, self.pair(model)[0])
 
     def attention(
-        self, first: str | None = None, second: str | None = None, unit: str | None = None
+        self,
+        first: str | None = None,
+        second: str | None = None,
+        unit: str | None = None,
+        progress: Progress = silent,
     ) -> Attention:
-        models = self.pair(first, second)
-        attending = [model for model in models if self.anatomy(model).has_attention]
-        absence = self.lacks(models[0], "attention")
-        return Attention(self, tuple(attending or models), unit, absence=absence)
+        """Return where the `first` and `second` models attend, in every behaviour type or only
+        the one named `unit`, with `progress`."""
+        return Attention(self._space, progress, self.pair(first, second), unit)
 
     def fields(
-        self, model: str | None = None, where: str | None = None, case: int | None = None
+        self,
+        model: str | None = None,
+        where: str | None = None,
+        case: int | None = None,
+        progress: Progress = silent,
     ) -> Fields:
-        return Fields(self, self._having(model, "fields"), where, case)
+        """Return the attention between the `model`'s fields, over all cases, the slice `where` or
+        one `case`, with `progress`. The default model is the first that has any."""
+        return Fields(self._space, progress, self._first_with("fields", model), where, case)
 
-    def targets(self, model: str | None = None) -> Targets:
-        return Targets(self, self._having(model, "second target"))
-
-    def launch(self, model: str | None = None, progress: Progress = silent) -> Launch:
-        return Launch(Subject(self, self.pair(model)[0], progress))
+    def targets(self, model: str | None = None, progress: Progress = silent) -> Targets:
+        """Return the `model`'s two targets side by side, with `progress`. The default model is
+        the first that has two."""
+        return Targets(self._space, progress, self._first_with("targets", model))
 
     def training(self, model: str | None = None) -> TrainingHistory:
-        return TrainingHistory(self, self.pair(model)[0])
+        """Return how the `model`'s training went."""
+        return TrainingHistory(self._space, self.pair(model)[0])
 
     def compare(self, first: str | None = None, second: str | None = None) -> Comparison:
+        """Return the `first` model against the `second`, on the same cases."""
         if len(self.models) < 2:
             raise InputError("This run has one model, so there is nothing to compare it with.")
-        return Comparison(self, *self.pair(first, second))
+        return Comparison(self._space, *self.pair(first, second))
+
+    def launch(self, model: str | None = None, progress: Progress = silent) -> Launch:
+        """Return the checks of what serving shortcuts cost the `model`, with `progress`."""
+        return Launch(Subject(self._space, self.pair(model)[0], progress))
 
     def check(
         self,
@@ -226,16 +250,15 @@ class Explorer(Workspace):
         thresholds: Mapping[str, float] | None = None,
         progress: Progress = silent,
     ) -> dict[str, Any]:
-        models = [self.run.model_name(model)] if model else self.models
-        return checkup.check(self, models, make_thresholds(thresholds), progress)
+        """Return what `canviz check --json` prints, for one `model` or by default for all.
+        `thresholds` and `progress` are as in `gates`."""
+        models = self.pair(model)[:1] if model else self.models
+        return checkup.check(self._space, models, _thresholds(thresholds), progress)
 
     def hit_rates(self, model: str | None = None, progress: Progress = silent) -> dict[str, float]:
-        """How often a chosen item is in the top ten: by model, raw score and popularity."""
-        name = self.pair(model)[0]
-        self.require(name, "rescoring")
-        return self.results.get(
-            ("hit rates", name), lambda: self.catalogue.hit_rates(self.run.model(name), progress)
-        )
+        """Return how often a chosen item is in the top ten, by the `model`, by its raw score and
+        by popularity, with `progress`."""
+        return self._space.hit_rates(self.pair(model)[0], progress)
 
     def report(
         self,
@@ -245,50 +268,28 @@ class Explorer(Workspace):
         user_ids: bool = False,
         progress: Progress = silent,
     ) -> str:
-        """One self-contained HTML page. With no cases named, it holds the featured ones."""
-        chosen = [c if isinstance(c, Case) else self.case(c) for c in cases]
-        chosen = chosen or [self.case(number) for number in self.featured(first, second).values()]
-        models = self.pair(first, second)
-        summary = self.summary_sentences(first, second)
-        return report_html(self, models, summary, self.quality_table(), chosen, user_ids, progress)
+        """Return one self-contained HTML page on the `first` and `second` models, with `progress`.
+
+        It explains these `cases`, or else the featured ones. Users get aliases, unless `user_ids`.
+        """
+        wanted = list(cases) or self.featured(first, second).values()
+        studies = [(c if isinstance(c, Case) else self.case(c))._study for c in wanted]
+        overview = self.overview(first, second)
+        summary = overview.sentences()
+        return report_html(self._space, overview.models, summary, studies, user_ids, progress)
 
     def score_rows(self, rows: str | PathLike[str], **columns: str | list[str]) -> pd.DataFrame:
-        """A file of prepared rows, with each model's logit and score added."""
+        """Return the prepared `rows` in a file, with each model's logit and score added.
+        `columns` names a role's column where canviz cannot guess it, as in item="sku"."""
         told = {role: [n] if isinstance(n, str) else n for role, n in columns.items()}
         return score_rows(self, Path(rows), told, {})[0]
 
-    def summary_sentences(self, first: str | None = None, second: str | None = None) -> list[str]:
-        """How good the models are, against guessing and the simple rules, and which is better."""
-        if self.doubts:
-            return [standing.no_verdict(self.doubts, "No model is")]
-        quality = standing.quality(
-            self.aucs(self.models),
-            self.best_rule,
-            len(self.data.cases.measured),
-            self.wording,
-            self.about.source.training_cases is not None,
-        )
-        compared = self.compare(first, second).verdict() if len(self.models) > 1 else None
-        return list(filter(None, [self.shortfall(self.models), quality, compared]))
-
-    def coverage(self) -> str:
-        return verdicts.coverage(self.evaluate(), self.wording)
-
-    def _having(self, model: str | None, need: Need) -> str:
-        """The given model, or else the first that meets the need."""
-        able = (name for name in self.models if not self.lacks(name, need))
+    def _first_with(self, view: str, model: str | None) -> str:
+        able = (name for name in self.models if not self.obstacle(view, name))
         return self.pair(model or next(able, None))[0]
 
-    def _repeat_count_rule(self) -> dict[str, float | None] | None:
-        """Never reversed, and None where no history holds its candidate."""
-        rules = self._rules
-        if not rules.applies[0]:
-            return None
-        by_user = float(rules.gauc[0])
-        return {"auc": float(rules.auc[0]), "gauc": None if np.isnan(by_user) else by_user}
 
-
-def make_thresholds(values: Mapping[str, float] | None) -> Thresholds:
+def _thresholds(values: Mapping[str, float] | None) -> Thresholds:
     try:
         return Thresholds(**(values or {}))
     except ValidationError as error:

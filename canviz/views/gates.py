@@ -1,4 +1,4 @@
-"""One model's gates and heads, over many cases."""
+"""One model's gates, over many cases."""
 
 from dataclasses import dataclass
 
@@ -16,16 +16,15 @@ from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, OPEN, SHUT, Threshold
 from canviz.charts import gates as charts
 from canviz.errors import InputError
 from canviz.model import UNCHANGED, Intervention, score_cases
-from canviz.progress import Progress, silent
 from canviz.report import verdicts
 from canviz.tables.export import safe_csv
-from canviz.workspace import Workspace
+from canviz.views.common import ModelView
 
 TRIAL_CASES = 3_000
 
 
 @dataclass(frozen=True)
-class Trial:
+class GateTrial:
     """A temperature and bias shift, tried on the trained weights without changing them."""
 
     before: GateHealth
@@ -33,26 +32,29 @@ class Trial:
     change: Difference
 
 
-@dataclass(frozen=True)
-class Gates:
-    """`unit` is a behaviour type or, where the gates are on fields, a field; left out, it is the
-    first.
-    """
+@dataclass(frozen=True, repr=False)
+class Gates(ModelView):
+    """A `unit` is a behaviour type or, where the gates are on fields, a field. The default is the
+    first. A `dimension` is a gate's place in its unit, from 0."""
 
-    space: Workspace
-    model: str
-    where: str | None = None
     thresholds: Thresholds = DEFAULT_THRESHOLDS
-    progress: Progress = silent
 
-    def __repr__(self) -> str:
-        return self.verdict()
+    @property
+    def units(self) -> list[str]:
+        """The behaviour types or fields that have gates."""
+        return self._anatomy.unit_names
+
+    @property
+    def width(self) -> int:
+        """How many gates each unit has."""
+        return self._anatomy.width
 
     @property
     def health(self) -> GateHealth:
-        space, limits = self.space, self.thresholds
+        """Each gate's mean, spread and shares shut and open, as arrays."""
+        space, limits = self._space, self.thresholds
         if (limits.shut, limits.open) == (SHUT, OPEN):
-            return space.summary(GateHealth, self.model, self.where, self.progress)
+            return self._summary(GateHealth)
         space.require(self.model, "gates")
         return space.results.get(
             (GateHealth, self.model, self.where, limits.shut, limits.open),
@@ -60,43 +62,45 @@ class Gates:
                 space.run.model(self.model),
                 space.data,
                 space.rows(self.where),
-                self.progress,
+                self._progress,
                 limits,
             ),
         )
 
     @property
     def profile(self) -> GateProfile:
-        return self.space.summary(GateProfile, self.model, self.where, self.progress)
+        """Each gate's histogram, gradient, and the items and cases that move it most."""
+        return self._summary(GateProfile)
 
     @property
     def logits(self) -> GateLogits:
         """Each gate's mean and distribution before the sigmoid."""
-        return self.space.summary(GateLogits, self.model, self.where, self.progress)
+        return self._summary(GateLogits)
 
     @property
     def prices(self) -> GatePrices:
-        return self.space.summary(GatePrices, self.model, self.where, self.progress)
+        """What freezing all the gates, or shutting a head, costs."""
+        return self._summary(GatePrices)
 
     @property
     def single_prices(self) -> SingleGatePrices:
-        return self.space.summary(SingleGatePrices, self.model, self.where, self.progress)
+        """What freezing each gate alone costs."""
+        return self._summary(SingleGatePrices)
 
     def verdict(self) -> str:
-        """How many gates are stuck, and which could not be judged."""
-        anatomy = self.space.anatomy(self.model)
-        return verdicts.gates(self.model, self.health, self.thresholds, anatomy)
+        """Return how many gates are stuck, and which could not be judged."""
+        return verdicts.gates(self.model, self.health, self.thresholds, self._anatomy)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
-        """A row a gate, of every unit unless one is named. Heads count from 1."""
-        health, anatomy = self.health, self.space.anatomy(self.model)
+        """Return a row a gate, of one `unit` or by default of all. Heads count from 1."""
+        health, anatomy = self.health, self._anatomy
         units = len(anatomy.gate_units)
         measures = ("mean", "spread", "shut", "open", "shut_attention", "open_attention", "slope")
         table = pd.DataFrame(
             {
                 "unit": np.repeat(anatomy.unit_names, anatomy.width),
                 "dimension": np.tile(np.arange(anatomy.width), units),
-                "field": [field for own in anatomy.gate_units for field in own.fields],
+                "field": [field for gates in anatomy.gate_units for field in gates.fields],
                 "head": np.tile(anatomy.dimension_heads + 1, units),
                 "state": health.states(self.thresholds).ravel(),
             }
@@ -105,19 +109,20 @@ class Gates:
         return (
             table
             if unit is None
-            else table[table["unit"] == self.space.gate_unit(self.model, unit)]
+            else table[table["unit"] == self._space.gate_unit(self.model, unit)]
         )
 
     def csv(self) -> bytes:
-        """The table as a file, which also says which model, slice and thresholds it is of."""
+        """Return the table as a file, which also names the model, slice and thresholds."""
         limits = self.thresholds.model_dump(exclude={"fault", "collapsed", "dead"})
         basis = {"model": self.model, "slice": self.where or "All cases"}
         basis |= {f"threshold_{name}": value for name, value in limits.items()}
         return safe_csv(self.table().assign(**basis))
 
     def figure(self, unit: str | None = None, before_sigmoid: bool = False) -> go.Figure:
-        """Each gate's distribution and mean, as values or `before_sigmoid`."""
-        gates, limits = self.table(self.space.gate_unit(self.model, unit)), self.thresholds
+        """Return the distribution and mean of each gate of a `unit`, as values or
+        `before_sigmoid`."""
+        gates, limits = self.table(self._space.gate_unit(self.model, unit)), self.thresholds
         lines = np.array([limits.shut, limits.open])
         if before_sigmoid:
             gates = gates.assign(logit=self.logits.mean[gates.index])
@@ -128,12 +133,13 @@ class Gates:
     def freeze(
         self, dimension: int | None = None, unit: str | None = None
     ) -> dict[str, Difference]:
-        """The change in the metrics with one gate, or all, held at its mean, shut and open."""
+        """Return the change in the metrics with one `dimension` of a `unit`, or by default every
+        gate, held at its mean, shut and open."""
         if dimension is None:
             return dict(
                 zip(FREEZES, map(Difference.from_array, self.prices.all_gates), strict=True)
             )
-        space, gate = self.space, np.array([self.gate_number(dimension, unit)])
+        space, gate = self._space, np.array([self.gate_number(dimension, unit)])
 
         def measure() -> dict[str, Difference]:
             space.require(self.model, "rescoring")
@@ -141,7 +147,7 @@ class Gates:
             freezer = space.large_results.get(
                 (Freezer, self.model, self.where),
                 lambda: Freezer.prepare(
-                    space.run.model(self.model), space.data, rows, self.progress
+                    space.run.model(self.model), space.data, rows, self._progress
                 ),
             )
             return {freeze: freezer.price(freezer.logits(gate, freeze)) for freeze in FREEZES}
@@ -149,15 +155,18 @@ class Gates:
         return space.results.get(("freeze", self.model, self.where, gate[0]), measure)
 
     def gate_number(self, dimension: int, unit: str | None = None) -> int:
-        gates = self.table(self.space.gate_unit(self.model, unit))
+        """Return the row of `table()` for this `dimension` of a `unit`."""
+        gates = self.table(self._space.gate_unit(self.model, unit))
         if not 0 <= dimension < len(gates):
             raise InputError(f"There is no gate {dimension}: they run from 0 to {len(gates) - 1}.")
         return int(gates.index[dimension])
 
-    def trial(self, temperature: float = 1.0, bias_shift: float = 0.0) -> Trial:
+    def trial(self, temperature: float = 1.0, bias_shift: float = 0.0) -> GateTrial:
+        """Return the gates' health and the change in the metrics, with every gate's logit divided
+        by `temperature` and then moved by `bias_shift`."""
         if not temperature > 0:
             raise InputError("The temperature must be above 0.")
-        space, edit = self.space, Intervention(temperature, bias_shift)
+        space, edit = self._space, Intervention(temperature, bias_shift)
         space.require(self.model, "gates", "rescoring")
         data, model = space.data, space.run.model(self.model)
         rows = at_most(data, space.rows(self.where), TRIAL_CASES)
@@ -165,7 +174,9 @@ class Gates:
         def health(edit: Intervention) -> GateHealth:
             return space.results.get(
                 ("trial", self.model, self.where, self.thresholds, edit),
-                lambda: GateHealth.measure(model, data, rows, self.progress, self.thresholds, edit),
+                lambda: GateHealth.measure(
+                    model, data, rows, self._progress, self.thresholds, edit
+                ),
             )
 
         change = space.results.get(
@@ -173,8 +184,8 @@ class Gates:
             lambda: paired_difference(
                 data.cases.label[rows],
                 data.cases.user_code[rows],
-                score_cases(model, data, rows, edit, self.progress),
+                score_cases(model, data, rows, edit, self._progress),
                 space.run.logits[self.model][rows],
             ),
         )
-        return Trial(health(UNCHANGED), health(edit), change)
+        return GateTrial(health(UNCHANGED), health(edit), change)

@@ -1,51 +1,52 @@
 """One model's heads, over many cases."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Difference
+from canviz.analysis.bootstrap import Difference, Estimate
 from canviz.analysis.gate_prices import GatePrices
-from canviz.analysis.heads import HeadStudy
+from canviz.analysis.heads import MIN_CONTRAST, REGROUPINGS, REINITIALISATIONS, HeadStudy
 from canviz.analysis.relations import relations
-from canviz.charts.heads import effect_matrix
-from canviz.progress import Progress, silent
+from canviz.charts.heads import effect_matrix, similarity_matrix
 from canviz.report import verdicts
-from canviz.workspace import Workspace
+from canviz.report.panel import Panel, Writer
+from canviz.report.wording import count, fixed, with_interval
+from canviz.views.common import ModelView, write_cases
 
 
-@dataclass(frozen=True)
-class Heads:
-    space: Workspace
-    model: str
-    progress: Progress = silent
+class Heads(ModelView):
+    """What each head responds to, and which could go."""
 
-    def __repr__(self) -> str:
-        return self.verdict()
+    @property
+    def labels(self) -> list[str]:
+        """Each head's name, in the order of the `table()`."""
+        return self._space.head_labels(self.model)
+
+    @property
+    def judged(self) -> bool:
+        """Whether any case has a history for the heads to respond to."""
+        return not np.isnan(self.study.mean).all()
 
     @property
     def study(self) -> HeadStudy:
-        return self.space.summary(HeadStudy, self.model, progress=self.progress)
+        """Each head's response to each relation, as arrays."""
+        return self._summary(HeadStudy)
 
     @property
     def prices(self) -> GatePrices:
-        return self.space.summary(GatePrices, self.model, progress=self.progress)
+        """What shutting each head costs, as arrays."""
+        return self._summary(GatePrices)
 
     def verdict(self) -> str:
-        return verdicts.heads(
-            self.model,
-            self.study,
-            self.space.data.schema,
-            self.space.anatomy(self.model),
-        )
+        """Return which heads earned a name, and for what."""
+        return verdicts.heads(self.model, self.study, self._space.data.schema, self._anatomy)
 
     def table(self) -> pd.DataFrame:
-        """A row a head: any name it earned, its redundancy, and the change with it shut."""
-        study, schema = self.study, self.space.data.schema
+        """Return a row a head: any name it earned, its redundancy, and the change with it shut."""
+        study, schema = self.study, self._space.data.schema
         names = {(earned.unit, earned.head): earned.name for earned in study.names_earned(schema)}
-        anatomy, unknown = self.space.anatomy(self.model), np.append(np.full(12, np.nan), 0)
+        anatomy, unknown = self._anatomy, np.append(np.full(12, np.nan), 0)
         prices = self.prices.heads if anatomy.rescores else [unknown] * study.mean.size
         costs = map(Difference.from_array, prices)
         return pd.DataFrame(
@@ -64,9 +65,70 @@ class Heads:
         )
 
     def figure(self) -> go.Figure:
-        study, names = self.study, [r.name for r in relations(self.space.data.schema)]
+        """Return how much wider each head opens for each relation to the candidate."""
+        study, names = self.study, [r.name for r in relations(self._space.data.schema)]
         effect, error, level = (
             values.transpose(0, 2, 1).reshape(-1, len(names))
             for values in (study.effect, study.error, study.level)
         )
-        return effect_matrix(effect, error, level, self.space.head_labels(self.model), names)
+        return effect_matrix(effect, error, level, self.labels, names)
+
+    def panel(self) -> Panel:
+        """Return the figure, how a head earns a name, and what each head is worth."""
+        study, anatomy, out = self.study, self._anatomy, Writer()
+        tested = study.judged & (anatomy.heads > 1) & anatomy.rescores
+        naming = ""
+        if tested.any():
+            naming = (
+                f"To earn a name, a head must stand out from the others by over {MIN_CONTRAST}, by "
+                f"more than in any of {REINITIALISATIONS} re-initialised networks "
+                f"({study.reinitialised_bar:.2f}), and by more than in 95% of {REGROUPINGS} random "
+                f"regroupings of its dimensions ({study.regrouped_bar:.2f}). "
+            )
+        out.chart(self.figure(), "effects").caption(
+            "How much wider a head's gates open when a behaviour relates to the candidate in that "
+            f"way, with 95% intervals by {self._space.wording.user}, over "
+            f"{count(int(study.cases), 'case')}. {naming}Heads share one attention, and each "
+            "behaviour type has its own heads."
+        )
+        out.section(
+            "Which could go?",
+            "The trained model with one head shut, not retrained. Redundancy is the share of a "
+            "head's variation that the other heads predict.",
+        )
+        rows = []
+        for number, head in enumerate(self.table().itertuples()):
+            name = "none" if tested[number // anatomy.heads] else "not judged"
+            if isinstance(head.name, str):
+                name = head.name
+            change = "unknown"
+            if anatomy.rescores and not np.isnan(head.mean_gate):
+                change = with_interval(Estimate(head.auc_change, head.auc_low, head.auc_high, 0))
+            measures = fixed(head.mean_gate, 2), fixed(head.redundancy, 2)
+            rows.append([self.labels[number], name, *measures, change])
+        header = ["Head", "Name", "Mean gate", "Redundancy", "Change in AUC without it"]
+        return out.table(header, rows, left=2).panel
+
+    def cases_panel(self, head: int = 0) -> Panel:
+        """Return the cases in which a `head`, a row of the `table()`, matters most."""
+        out = Writer()
+        if out.unless(self._space.lacks(self.model, "rescoring")):
+            changes = "Change in logit", self.prices.head_case_changes[:, head]
+            cases = self.prices.head_cases[:5, head]
+            write_cases(out, self._space, cases, "head cases", values=changes)
+        return out.panel
+
+    def similarity_panel(self, head: int = 0) -> Panel:
+        """Return how alike the heads are, in the behaviour type that this `head` belongs to."""
+        sequence = head // self._anatomy.heads
+        similarity = self.study.similarity[sequence]
+        out = Writer().section(
+            "How alike the heads are",
+            f"In “{self._anatomy.unit_names[sequence]}”: 1 means that two heads' gates move "
+            "together, 0 that they are unrelated (linear CKA).",
+        )
+        if np.isnan(similarity).all():
+            out.text("Its gates do not vary on these cases, so there is nothing to compare.")
+        else:
+            out.chart(similarity_matrix(similarity), "similarity")
+        return out.panel

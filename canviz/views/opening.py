@@ -19,10 +19,11 @@ def open_run(
     *,
     allow_nan_weights: bool = False,
 ) -> Explorer:
-    """Open a run folder, a recorded Parquet file, an adapter or, with none of them, the demo.
+    """Return the `run`, opened: a folder, a recorded Parquet file or an adapter; else the demo.
 
     `adapter` sets more models beside those, on the same cases. It takes adapters, recordings, and
     Python files that make adapters. That is the only way in which a file is run.
+    `allow_nan_weights` opens a run whose weights hold NaN, so that it can be checked.
     """
     adapters, opened = [found for entry in _listed(adapter) for found in _adapters(entry)], None
     if (
@@ -35,8 +36,8 @@ def open_run(
         opened = read_run(Path(run).expanduser(), allow_nan_weights)
     else:
         adapters = [found for entry in _listed(run) for found in _adapters(entry)] + adapters
-    own_runs = (own.own_run() for own in adapters)
-    opened = opened or next(filter(None, own_runs), None) or read_run(DEMO)
+    their_runs = (adapter.own_run() for adapter in adapters)
+    opened = opened or next(filter(None, their_runs), None) or read_run(DEMO)
     return Explorer(with_adapters(opened, adapters))
 
 

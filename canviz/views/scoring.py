@@ -11,17 +11,18 @@ from canviz.ingest.shapes import unfold
 from canviz.model import score_cases
 from canviz.progress import Progress, silent
 from canviz.tables.reader import Rows, read_table
-from canviz.workspace import Workspace
+from canviz.workspace import OpenRun
 
 
 def score_rows(
-    space: Workspace,
+    run: OpenRun,
     rows: Rows,
     told: Columns,
     read: dict[str, str | None],
     progress: Progress = silent,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows with `<model>_logit` and `<model>_score` added, and notes on the reading."""
+    space = run._space
     source = space.about.source
     for model in space.models:
         space.require(model, "layers")

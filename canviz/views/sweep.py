@@ -18,8 +18,10 @@ from canviz.charts.sweep import sweep_panels
 from canviz.errors import InputError
 from canviz.metrics import auc
 from canviz.report import standing
+from canviz.report.panel import Panel, Writer
+from canviz.report.result import Result
 from canviz.report.wording import count, fixed, listed, model_label, signed, with_interval
-from canviz.runs.trials import read_outcome, read_plan
+from canviz.runs.trials import PLAN, read_outcome, read_plan
 from canviz.views.document import sweep_html
 
 Setting = tuple[str] | tuple[str, str, Any]
@@ -33,7 +35,9 @@ METHOD = (
 )
 
 
-class Sweep:
+class Sweep(Result):
+    """Return what the finished trials show, in a `folder` that `canviz sweep` wrote."""
+
     def __init__(self, folder: str | PathLike[str]) -> None:
         path = Path(folder).expanduser()
         self._plan = read_plan(path)
@@ -43,38 +47,37 @@ class Sweep:
         if not self._outcomes:
             raise InputError(f"None of the trials in {path} has finished.")
 
-    def __repr__(self) -> str:
-        return self.verdict()
-
     @property
     def warnings(self) -> list[str]:
         """What a reader must know before any of this sweep's AUCs."""
         return [doubt.warning for doubt in self._doubts]
 
     def trials(self) -> pd.DataFrame:
-        """A row for each finished trial. A model's own recipe appears under each of its options."""
+        """Return a row for each finished trial. A model's recipe appears under each of its
+        options."""
         return self._trials.drop(columns="key")
 
     def gap(self, weights: Mapping[Setting, float]) -> Estimate:
-        """A weighted sum of settings' mean test AUCs, such as {("can",): 1, ("din",): -1}."""
+        """Return a sum of settings' mean test AUCs, with `weights` such as {("can",): 1, ("din",):
+        -1}."""
         trials, groups = self._trials, []
         for (model, *varied), weight in weights.items():
             option, value = (varied[0], _spelt(varied[1])) if varied else ("", "")
-            own = trials[
+            chosen = trials[
                 (trials[["model", "option", "value"]] == [model, option, value]).all(axis=1)
             ]
-            if own.empty:
+            if chosen.empty:
                 raise InputError(f"This sweep has no finished trial of {model} {option} {value}.")
-            groups.append((weight, [self._outcomes[key].logit for key in own["key"]]))
+            groups.append((weight, [self._outcomes[key].logit for key in chosen["key"]]))
         cases = next(iter(self._outcomes.values()))
         return gap_over_seeds(cases.label, cases.user, groups)
 
     def table(self) -> pd.DataFrame:
-        """A row a setting: means over its seeds, and its change from the model's own recipe."""
+        """Return a row a setting: means over its seeds, and its change from the model's recipe."""
         return self._table.copy()
 
     def verdict(self) -> str:
-        """How many changes to the recipe helped, and which helped most."""
+        """Return how many changes to the recipe helped, and which helped most."""
         table = self._table[~self._table["is_base"]]
         opening = f"{len(self._outcomes)} of {count(self._planned, 'trial')} finished."
         if failed := self._plan.failed.keys() - self._outcomes.keys():
@@ -102,6 +105,7 @@ class Sweep:
         )
 
     def figure(self) -> go.Figure:
+        """Return test AUC against each option's values."""
         trials = self._trials
         varied = trials["model"].isin(trials["model"][trials["option"] != ""])
         shown = trials[(trials["option"] != "") | ~varied]
@@ -111,7 +115,7 @@ class Sweep:
         return sweep_panels(shown.assign(model=shown["model"].map(model_label)), colours)
 
     def spelt_table(self) -> tuple[list[str], list[list[str]]]:
-        """The table as a header and rows of text."""
+        """Return the table as a header and rows of text."""
         rows = [
             [
                 model_label(row["model"]),
@@ -126,8 +130,13 @@ class Sweep:
         ]
         return ["Model", "Setting", "Seeds", "Validation AUC", "Test AUC", "Change", "Result"], rows
 
+    def panel(self) -> Panel:
+        """Return the figure, the table and the method."""
+        out = Writer().chart(self.figure(), "sweep").table(*self.spelt_table(), left=2)
+        return out.caption(METHOD).panel
+
     def report(self) -> str:
-        """One self-contained HTML page."""
+        """Return one self-contained HTML page."""
         return sweep_html(self.title, self.verdict(), self.figure(), self.spelt_table(), METHOD)
 
     @cached_property
@@ -142,7 +151,7 @@ class Sweep:
 
     @cached_property
     def _trials(self) -> pd.DataFrame:
-        areas = {key: auc(own.label, own.logit) for key, own in self._outcomes.items()}
+        areas = {key: auc(trial.label, trial.logit) for key, trial in self._outcomes.items()}
         trials = pd.DataFrame(
             trial.model_dump()
             | {
@@ -160,16 +169,18 @@ class Sweep:
     def _table(self) -> pd.DataFrame:
         trials, rows = self._trials, []
         with_base = set(trials["model"][trials["option"] == ""])
-        for (model, option, value), own in trials.groupby(["model", "option", "value"], sort=False):
-            is_base, gap = bool(own["is_base"].iloc[0]), Estimate(*[np.nan] * 4)
+        for (model, option, value), seeds in trials.groupby(
+            ["model", "option", "value"], sort=False
+        ):
+            is_base, gap = bool(seeds["is_base"].iloc[0]), Estimate(*[np.nan] * 4)
             if not is_base and model in with_base:
                 gap = self.gap({(model, option, value): 1, (model,): -1})
             rows.append(
                 {"model": model, "option": option, "value": value, "is_base": is_base}
-                | {"seeds": len(own)}
-                | own[["validation_auc", "auc"]].mean().to_dict()
+                | {"seeds": len(seeds)}
+                | seeds[["validation_auc", "auc"]].mean().to_dict()
                 | {
-                    "spread": own["auc"].std(),
+                    "spread": seeds["auc"].std(),
                     "change": gap.value,
                     "low": gap.low,
                     "high": gap.high,
@@ -177,6 +188,11 @@ class Sweep:
                 | {"result": "" if is_base else self._result(gap)}
             )
         return pd.DataFrame(rows)
+
+
+def nearby_sweeps() -> list[str]:
+    """The sweep folders within two levels of the working folder."""
+    return sorted(str(p.parent) for depth in ("*", "*/*") for p in Path().glob(f"{depth}/{PLAN}"))
 
 
 def _spelt(value: Any) -> str:

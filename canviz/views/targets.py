@@ -1,7 +1,5 @@
 """A model's two targets, side by side."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -14,32 +12,26 @@ from canviz.data.schema import Target
 from canviz.data.vocabulary import encode_target
 from canviz.metrics import auc
 from canviz.model import score_cases
-from canviz.progress import Progress, silent
 from canviz.report.wording import count, fixed, quoted
+from canviz.views.common import ModelView
 from canviz.views.gates import Gates
-from canviz.workspace import Workspace
 
 CASES = 10_000
 
 
-@dataclass(frozen=True)
-class Targets:
-    space: Workspace
-    model: str
-    progress: Progress = silent
-
-    def __repr__(self) -> str:
-        return self.verdict()
+class Targets(ModelView):
+    """How well the second target is predicted, and how its gates differ from the first's."""
 
     @property
     def target(self) -> Target:
-        self.space.require(self.model, "second target")
-        assert self.space.data.schema.second_target
-        return self.space.data.schema.second_target
+        """The second target's `name`, and whether it is `binary`."""
+        self._space.require(self.model, "second target")
+        assert self._space.data.schema.second_target
+        return self._space.data.schema.second_target
 
     def quality(self) -> dict[str, float]:
-        """Of the second target, where it is known: its AUC or, for a number, its correlation."""
-        space, target = self.space, self.target
+        """Return the second target's AUC or, for a number, its correlation, where it is known."""
+        space, target = self._space, self.target
 
         def measure() -> dict[str, float]:
             wanted = encode_target(target, space.data.cases.table[SECOND_LABEL])
@@ -58,19 +50,23 @@ class Targets:
         return space.results.get(("second quality", self.model), measure)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
-        """The gates' table, with each gate's mean and state for the second target beside it."""
-        space, own = self.space, Gates(self.space, self.model, progress=self.progress).table(unit)
+        """Return the gates of one `unit`, or of all, with each one's mean and state for both
+        targets."""
+        space, gates = self._space, Gates(self._space, self._progress, self.model).table(unit)
         rows = at_most(space.data, space.rows(None), CASES)
         health = space.results.get(
             ("second gates", self.model, self.target.name),
             lambda: GateHealth.measure(
-                space.run.model(self.model).second(), space.data, rows, self.progress
+                space.run.model(self.model).second(), space.data, rows, self._progress
             ),
         )
         second = {"second_mean": health.mean, "second_state": health.states()}
-        return own.assign(**{name: values.ravel()[own.index] for name, values in second.items()})
+        return gates.assign(
+            **{name: values.ravel()[gates.index] for name, values in second.items()}
+        )
 
     def verdict(self) -> str:
+        """Return how good the second target is, and how far its gates differ."""
         table, (cases, (metric, value)) = self.table(), self.quality().items()
         measure = "an AUC" if metric == "auc" else "a correlation"
         quality = f"has {measure} of {fixed(value, 3)}"
@@ -92,6 +88,7 @@ class Targets:
         )
 
     def figure(self, unit: str | None = None) -> go.Figure:
-        table = self.table(self.space.gate_unit(self.model, unit))
-        names = self.space.wording.action, self.target.name
+        """Return the mean of each gate of a `unit`, for one target against the other."""
+        table = self.table(self._space.gate_unit(self.model, unit))
+        names = self._space.wording.action, self.target.name
         return both_targets(table, table["second_mean"].to_numpy(), names)

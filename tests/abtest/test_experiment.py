@@ -6,8 +6,8 @@ from scipy import stats
 import canviz
 from canviz import InputError
 from canviz.abtest.lift import analyse
+from canviz.abtest.log import read_users
 from canviz.abtest.sizing import Sample
-from canviz.ingest.experiment_log import read_users
 
 
 def simulated(random, users=600, lift=0.0, treated=0.5):

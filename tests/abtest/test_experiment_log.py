@@ -6,7 +6,7 @@ import pytest
 
 import canviz
 from canviz import InputError
-from canviz.ingest.experiment_log import read_users
+from canviz.abtest.log import read_users
 
 RANDOM = np.random.default_rng(0)
 USER = RANDOM.integers(2_000, size=16_000)

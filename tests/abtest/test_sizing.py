@@ -11,7 +11,7 @@ from canviz.abtest.sizing import Sample
 from canviz.data.options import DataOptions
 from canviz.ingest.load import load
 from canviz.ingest.options import Inputs, ReadOptions
-from canviz.workspace import Workspace
+from canviz.views.explorer import Explorer
 
 REACH = stats.norm.ppf(0.975) + stats.norm.ppf(0.8)
 
@@ -107,7 +107,7 @@ def run_of(shop, tmp_path):
             "data_options": data.model_dump(mode="json"),
         }
         about = shop.about.model_copy(update={"source": shop.about.source.model_copy(update=facts)})
-        return Workspace(
+        return Explorer(
             replace(shop.run, about=about, data=splits.test, users=lambda: splits.users)
         )
 

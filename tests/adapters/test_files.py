@@ -214,4 +214,6 @@ def test_each_recorded_score_is_a_model_with_a_readable_name(stems, names):
     rows = ROWS.assign(**{f"{stem}_score": own for stem, own in zip(stems, scores, strict=True)})
     run = canviz.open(canviz.recorded(rows))
     assert list(run.models) == names
-    np.testing.assert_allclose([run.score(run.run.logits[n]) for n in names], scores, atol=1e-5)
+    np.testing.assert_allclose(
+        [run._space.score(run.run.logits[n]) for n in names], scores, atol=1e-5
+    )

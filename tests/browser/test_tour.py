@@ -20,7 +20,7 @@ def test_every_page_opens_with_its_answer(visit, demo_url, demo):
         ("Fields", "CAN has no attention between fields", 0),
         ("Launch", "checks apply to CAN", 0),
         ("Data", "is open", 0),
-        ("Overview", demo.summary_sentences()[0], 1),
+        ("Overview", demo.overview().sentences()[0], 1),
     ]:
         page.get_by_test_id("stSidebarNav").get_by_role("link", name=name, exact=True).click()
         expect(answer(page)).to_contain_text(plain(sentence))
@@ -40,7 +40,7 @@ def test_a_case_opens_on_a_cold_server_with_its_rows_lined_up(visit, demo):
         assert (
             rows.first.locator(".cv-bar").first.inner_text() == f"{table['attention'].iloc[0]:.1%}"
         )
-        strip, count = page.locator(".cv-strip").first, len(demo.case(11).batch.histories[0])
+        strip, count = page.locator(".cv-strip").first, len(demo.case(11)._study.batch.histories[0])
         assert strip.evaluate("image => image.naturalHeight") == count
         assert strip.bounding_box()["y"] == pytest.approx(rows.first.bounding_box()["y"], abs=1)
         assert strip.bounding_box()["height"] == pytest.approx(
@@ -62,7 +62,7 @@ def test_a_searched_row_opens_its_case_and_next_follows_the_list(visit, demo_url
     page.keyboard.press("Enter")
     found, listed = (
         demo.cases("Confidently wrong", "banana"),
-        demo.case_numbers("Confidently wrong").tolist(),
+        demo._space.case_numbers("Confidently wrong").tolist(),
     )
     expect(answer(page)).to_contain_text(f"{len(found)} cases matching banana")
     settle(page)
@@ -85,7 +85,7 @@ def test_edits_live_in_the_link_and_reach_no_other_viewer(visit, demo_url, demo)
     ids, case = demo.data.items.set_index("name")["id"], demo.case(4)
     edited = case.what_if(
         case.behaviours().index[:1],
-        [(demo.units[0], ids["Strawberries"])],
+        [(demo.behaviour_types[0], ids["Strawberries"])],
         ids["Bananas"],
         {"age": "65+"},
     )

@@ -32,7 +32,7 @@ def test_evaluate(run, shop_run, shop):
 
 
 def test_explain(run, shop_run, shop):
-    empty = shop.case_numbers("Empty history")[0]
+    empty = shop._space.case_numbers("Empty history")[0]
     full, none = json.loads(
         run("explain", shop_run, "--case", 2, "--case", empty, "--model", "din", "--json")[1]
     )
@@ -124,9 +124,13 @@ def test_rows_can_be_scored_with_a_run_trained_on_a_log(demo, tmp_path):
     for number in range(0, 600, 100):
         case = demo.case(number)
         rows.append(
-            {"user": case.facts["user"], "item": ids[case.candidate], "time": case.facts["time"]}
+            {
+                "user": case.facts["user"],
+                "item": ids[case._study.candidate],
+                "time": case.facts["time"],
+            }
         )
-        for unit, history in zip(demo.units, case.batch.histories, strict=True):
+        for unit, history in zip(demo.behaviour_types, case._study.batch.histories, strict=True):
             rows[-1] |= {
                 f"hist_{unit}": list(ids[history.item]),
                 f"hist_{unit}_times": list(history.time),

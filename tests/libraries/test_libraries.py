@@ -61,8 +61,10 @@ def test_scores_and_attention_are_the_librarys_own(example, softmax):
     set_softmax(library, model, softmax)
     run = canviz.open(getattr(canviz, f"{library}_din")(model, rows))
     scores, layers = own_pass(library, model, rows)
-    np.testing.assert_allclose(run.score(run.run.logits[f"{library}-din"]), scores, atol=1e-5)
-    assert run.anatomy(f"{library}-din").normalised == softmax
+    np.testing.assert_allclose(
+        run._space.score(run.run.logits[f"{library}-din"]), scores, atol=1e-5
+    )
+    assert run._space.anatomy(f"{library}-din").normalised == softmax
 
     trace = run.run.model(f"{library}-din").trace(run.data.batch(np.arange(len(scores))))
     found, real = trace.sequences[0], rows["hist_item_id"] > 0
@@ -155,9 +157,9 @@ def test_tags_and_a_vector_as_wide_as_the_history_are_not_part_of_it():
     model = deepctr.models.DIN(columns, ["item_id"], att_weight_normalization=True, init_std=0.3)
     run = canviz.open(canviz.deepctr_din(model, rows))
     own = model.predict(dict(rows), 300)[:, 0]
-    np.testing.assert_allclose(run.score(run.run.logits["deepctr-din"]), own, atol=1e-5)
+    np.testing.assert_allclose(run._space.score(run.run.logits["deepctr-din"]), own, atol=1e-5)
     number = int(np.argmax(rows["seq_length"] == 4))
     rows["hist_item_id"][number] = np.append(rows["hist_item_id"][number, 1:], 0)
     rows["seq_length"][number] = 3
-    hidden = run.score(np.array(run.case(number).what_if(hide=[0]).effects().logit))
+    hidden = run._space.score(np.array(run.case(number).what_if(hide=[0]).effects().logit))
     assert hidden == pytest.approx(model.predict(dict(rows), 300)[number, 0], abs=1e-5)

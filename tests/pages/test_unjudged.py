@@ -41,7 +41,7 @@ def lopsided(family):
 
 @pytest.mark.parametrize("tab", GATE_TABS)
 def test_gates_that_saw_too_little_are_not_called_free(demo, tab):
-    for unit in demo.units:
+    for unit in demo.behaviour_types:
         text = words(demo, "gates", f"model=can-saturated&slice={NO_FULL_PRICE}&unit={unit}&{tab}")
         assert text.startswith("None of CAN-saturated's gates could be judged")
         assert not MISSING.search(text)
@@ -49,7 +49,7 @@ def test_gates_that_saw_too_little_are_not_called_free(demo, tab):
 
 def test_a_mean_far_beyond_the_sigmoids_range_is_drawn_where_it_is(demo):
     gates = demo.gates("can-saturated", "History length: 5 to 20")
-    batch = demo.data.batch(demo.rows(gates.where))
+    batch = demo.data.batch(demo._space.rows(gates.where))
     truth = demo.run.model("can-saturated").trace(batch).gates[0].logit.mean(0)
     figure = gates.figure(before_sigmoid=True)
     marks = {x: y for own in figure.data[2:] for x, y in zip(own.x, own.y, strict=True)}
@@ -61,7 +61,7 @@ def test_a_mean_far_beyond_the_sigmoids_range_is_drawn_where_it_is(demo):
 
 
 def test_only_the_units_that_were_judged_are_counted(lopsided):
-    idle = lopsided.units[1]
+    idle = lopsided.behaviour_types[1]
     assert re.search(
         f"8 gates that could be judged.*The other 8 were not judged: “{idle}” has 0 behaviours",
         lopsided.gates("can").verdict(),
@@ -92,7 +92,7 @@ def test_with_no_history_each_page_says_so_first(empty, page, query, said):
 
 
 def test_a_sound_run_has_no_gaps(shop):
-    assert [scope(shop, model).gaps for model in shop.models] == [[]] * 3
+    assert [scope(shop._space, model).gaps for model in shop.models] == [[]] * 3
 
 
 def test_scores_alone_are_not_called_free_of_faults():
@@ -115,7 +115,7 @@ def test_a_model_that_ignores_its_history_has_no_faithful_attention():
 
 
 def test_a_shift_on_too_few_users_is_not_called_absent(family):
-    smallest = min(family.slices, key=lambda name: len(family.rows(name)))
+    smallest = min(family.slices, key=lambda name: len(family._space.rows(name)))
     assert "could not be tested" in family.fields(where=smallest).shift(None).verdict()
 
 
@@ -129,7 +129,7 @@ def test_the_download_follows_a_new_slice_before_that_is_measured(family, monkey
     explorer, where, offered = Explorer(family.run), next(iter(family.slices)), []
 
     def offer(label, content, name, **_):
-        offered.append((explorer.results.peek((GateHealth, "can", where)), content(), name))
+        offered.append((explorer._space.results.peek((GateHealth, "can", where)), content(), name))
 
     monkeypatch.setattr("streamlit.download_button", offer)
     words(explorer, "gates", f"model=can&slice={where}")

@@ -72,5 +72,5 @@ def test_no_check_changes_the_shared_model_even_for_a_moment(family_run, without
 def test_a_delay_that_the_times_cannot_show_is_not_called_harmless(family, monkeypatch):
     cases = family.data.cases
     monkeypatch.setattr("canviz.serving.replay.freshness", lambda _: np.full(len(cases), 86_400))
-    verdict = histories.stale(family.launch("din").subject).verdict()
+    verdict = histories.stale(family.launch("din")._subject).verdict()
     assert verdict.count("cannot be judged") == 2

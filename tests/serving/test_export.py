@@ -150,7 +150,7 @@ def test_the_file_can_be_called_from_its_description_alone(shop, tmp_path, alone
         arrays[entry["name"]] = np.array([values], entry["dtype"])
     logit, score = onnxruntime.InferenceSession(tmp_path / "can.onnx").run(None, arrays)
     assert logit[0] == pytest.approx(case.effects().logit, abs=1e-4)
-    assert score[0] == pytest.approx(shop.score(logit)[0], abs=1e-6)
+    assert score[0] == pytest.approx(shop._space.score(logit)[0], abs=1e-6)
 
     shop.launch("can").export(tmp_path / "can.onnx")
     (tmp_path / "theirs.onnx").write_text("a user's own")

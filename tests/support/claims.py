@@ -29,13 +29,13 @@ class Truth:
 
     def __init__(self, run, score, number, hide=(), add=(), candidate=None, fields=None):
         self.run, self.score, self.case = run, score, run.case(number)
-        self.logged = self.case.batch.behaviours.item
+        self.logged = self.case._study.batch.behaviours.item
         self.hidden = self.logged[list(hide)]
         self.added = np.array([run.data.item_rows.get_loc(item) for _, item in add], int)
         self.changed = bool(len(hide) or add or fields)
-        self.before = self.case.what_if(candidate=candidate).batch
+        self.before = self.case.what_if(candidate=candidate)._study.batch
         self.case = self.case.what_if(hide, add, candidate, fields)
-        self.batch = self.case.batch
+        self.batch = self.case._study.batch
         self.past, self.candidate = self.batch.behaviours.item, self.batch.candidate[0]
         self.share = run.data.items["sampling_share"].to_numpy()
         self._merits = {}
@@ -158,7 +158,7 @@ def check_subject(truth, words):
     often = r"(once|twice|\d+ times)"
     name = re.match("“(.*)”", words)
     item = truth.item(name[1]) if name else truth.candidate
-    did = re.search(rf"(?:{truth.run.wording.action}|logged)(?: it)? {often}", words)
+    did = re.search(rf"(?:{truth.run._space.wording.action}|logged)(?: it)? {often}", words)
     hidden, added = re.search(r"\((\d+) hidden\)", words), re.search(f"added {often}", words)
     said = [how_often(found and found[1]) for found in (did, hidden, added)]
     counts = [(items == item).sum() for items in (truth.logged, truth.hidden, truth.added)]

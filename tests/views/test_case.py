@@ -30,11 +30,11 @@ def true_rank(run, batch, name="can"):
 def test_ranks_in_the_sentences_are_true(shop, number):
     case = shop.case(number)
     first, _, third = case.sentences()
-    assert f" {ordinal(true_rank(shop, case.batch))} of 40 items" in first
-    assert ordinal(true_rank(shop, case.batch, "din")) in third
-    for item in case.batch.behaviours.item[:2].tolist():
-        without = case.batch.keep(case.batch.behaviours.item != item)
-        assert case.standing().rank_without(item) == true_rank(shop, without)
+    assert f" {ordinal(true_rank(shop, case._study.batch))} of 40 items" in first
+    assert ordinal(true_rank(shop, case._study.batch, "din")) in third
+    for item in case._study.batch.behaviours.item[:2].tolist():
+        without = case._study.batch.keep(case._study.batch.behaviours.item != item)
+        assert case._study.standing("can").rank_without(item) == true_rank(shop, without)
 
 
 def test_hiding_a_behaviour_moves_the_score_by_its_removal_effect(shop):
@@ -45,18 +45,24 @@ def test_hiding_a_behaviour_moves_the_score_by_its_removal_effect(shop):
 
 
 def test_edits_change_just_what_they_say(shop):
-    case, unit = shop.case(3), shop.units[0]
+    case, unit = shop.case(3), shop.behaviour_types[0]
     edited = case.what_if(hide=[0], add=[(unit, "5")], candidate="9", fields={"hour": "03"})
-    ids, before, after = shop.data.items["id"], case.batch.histories[0], edited.batch.histories[0]
+    ids, before, after = (
+        shop.data.items["id"],
+        case._study.batch.histories[0],
+        edited._study.batch.histories[0],
+    )
     assert ids[after.item].tolist() == [*ids[before.item[1:]], "5"]
     assert after.position.tolist() == [*before.position[1:], 0]
-    assert ids[edited.candidate] == "9"
-    assert shop.data.vocabulary.values["hour"][edited.batch.fields["hour"][0] - 2] == "03"
-    assert edited.effects().logit == pytest.approx(literal(shop).logits(edited.batch)[0], abs=1e-5)
-    assert edited.hiding(np.array([0, len(after) - 1])) == replace(
+    assert ids[edited._study.candidate] == "9"
+    assert shop.data.vocabulary.values["hour"][edited._study.batch.fields["hour"][0] - 2] == "03"
+    assert edited.effects().logit == pytest.approx(
+        literal(shop).logits(edited._study.batch)[0], abs=1e-5
+    )
+    assert edited._study.hiding(np.array([0, len(after) - 1])) == replace(
         edited.edits, hide=(0, 1), add=()
     )
-    assert len(edited.changes()) == len(case.batch.behaviours) - 1
+    assert len(edited.changes()) == len(case._study.batch.behaviours) - 1
 
 
 @pytest.mark.parametrize(
@@ -76,7 +82,7 @@ def test_a_bad_edit_is_refused(shop, edit):
 
 def test_a_counterfactual_really_drops_the_candidate(shop):
     reached = 0
-    for number in shop.case_numbers("Confidently right")[:30]:
+    for number in shop._space.case_numbers("Confidently right")[:30]:
         case = shop.case(number)
         rival = case.top_items()["item"].iloc[-1]
         for found, rival_id in (
@@ -85,12 +91,12 @@ def test_a_counterfactual_really_drops_the_candidate(shop):
         ):
             if found.reached and found.items:
                 reached += 1
-                hide = np.flatnonzero(np.isin(case.batch.behaviours.item, found.items))
-                rank = true_rank(shop, case.what_if(hide).batch)
+                hide = np.flatnonzero(np.isin(case._study.batch.behaviours.item, found.items))
+                rank = true_rank(shop, case.what_if(hide)._study.batch)
                 beaten_by = (
                     10
                     if rival_id is None
-                    else true_rank(shop, case.what_if(hide, candidate=rival).batch)
+                    else true_rank(shop, case.what_if(hide, candidate=rival)._study.batch)
                 )
                 assert rank > beaten_by
     assert reached >= 3
@@ -119,7 +125,7 @@ def test_viewers_at_once_get_the_answers_of_one_alone(shop_run):
 
 def test_every_figure_and_table_draws_for_every_length_of_history(shop):
     for preset in PRESETS:
-        case = shop.case(shop.case_numbers(preset)[0])
+        case = shop.case(shop._space.case_numbers(preset)[0])
         for model in shop.models:
             assert len(case.behaviours(model)) == shop.data.cases.history_length[case.number]
             assert case.waterfall(model).data

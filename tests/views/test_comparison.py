@@ -53,7 +53,7 @@ def test_costs_are_the_models_own(family):
     ],
 )
 def test_advice_follows_the_interval_whichever_way_round(family, gap, words):
-    can, din = family.anatomy("can"), family.anatomy("din")
+    can, din = family._space.anatomy("can"), family._space.anatomy("din")
     value, low, high = gap
     advice = weighing.advice({"can": can, "din": din}, Estimate(*gap, 0), 12)
     assert advice == weighing.advice({"din": din, "can": can}, Estimate(-value, -high, -low, 0), 12)
@@ -103,7 +103,7 @@ def test_a_pair_is_active_by_its_attention_and_its_gate():
 
 
 def test_fields_average_their_cases_and_a_slice_does_not_shift_from_itself(family):
-    rows = family.rows(where := "Candidate: in the history")
+    rows = family._space.rows(where := "Candidate: in the history")
     fields = family.fields(where=where)
     each = [family.fields(case=int(row)).study.attention for row in rows]
     np.testing.assert_allclose(fields.study.attention, np.mean(each, 0), atol=1e-6)

@@ -11,7 +11,7 @@ def test_the_demo_is_small_and_rich(demo):
     assert sum(path.stat().st_size for path in DEMO.rglob("*")) < 20_000_000
     assert result["cases"] >= 20_000
     assert result["users"] >= 1_000
-    assert len(demo.units) >= 2
+    assert len(demo.behaviour_types) >= 2
     assert len(demo.data.schema.fields) >= 8
     assert demo.data.items["name"].is_unique
     real = ~cases.table["note"].fillna("").str.contains("cut short")

@@ -54,11 +54,11 @@ def test_a_stored_runs_rules_are_plain_counts(version):
 
 
 def test_stored_rules_are_read_without_counting_again(shop, monkeypatch):
-    expected = shop.evaluate(), shop.summary_sentences()
+    expected = shop.evaluate(), shop.overview().sentences()
     kept = {(r.key(), *of): r.arrays() for r, of in rule_results(shop.data, shop.run.logits)}
     run = replace(shop.run, stored=lambda *key: kept.get(key) or shop.run.stored(*key))
     monkeypatch.delattr("canviz.workspace.rule_scores")
-    assert (Explorer(run).evaluate(), Explorer(run).summary_sentences()) == expected
+    assert (Explorer(run).evaluate(), Explorer(run).overview().sentences()) == expected
 
 
 def test_popularity_among_the_scored_rows_does_not_see_their_labels():
@@ -85,10 +85,10 @@ def test_a_rule_that_points_the_other_way_is_turned_round_and_must_be_beaten():
     result = run.evaluate()
     assert result["rules"]["repeat_count"]["reversed"]
     assert result["rules"]["repeat_count"]["auc"] == 1 - result["repeat_count_rule"]["auc"] > 0.9
-    opening = run.summary_sentences()[0]
+    opening = run.overview().sentences()[0]
     assert re.match("Neither .* beats a simple rule: the reversed repeat-count rule", opening)
     assert opening == result["rules_verdict"] and opening in html.unescape(run.report())
-    assert "Reversed repeat-count rule" in run.quality_table()
+    assert "Reversed repeat-count rule" in run.overview().bars_panel().text()
 
 
 def test_a_lead_over_a_rule_counts_only_beyond_its_noise():
@@ -98,10 +98,10 @@ def test_a_lead_over_a_rule_counts_only_beyond_its_noise():
     ]
     rows["weak_logit"] = rows["history"].map(len) + 0.5 * (rows.index == rows["label"].idxmax())
     run = opened(rows)
-    assert run.aucs(["weak"])["weak"] > run.best_rule.auc
-    assert run.shortfall(["weak"]).startswith("Weak does not clearly beat a simple rule")
-    assert run.shortfall(run.models) is None
-    assert run.summary_sentences()[0].startswith("The highest AUC of 2 models is Strong's")
+    assert run.aucs(["weak"])["weak"] > run._space.best_rule.auc
+    assert run._space.shortfall(["weak"]).startswith("Weak does not clearly beat a simple rule")
+    assert run._space.shortfall(run.models) is None
+    assert run.overview().sentences()[0].startswith("The highest AUC of 2 models is Strong's")
 
 
 def mostly_empty(rows):
@@ -125,7 +125,7 @@ def test_an_auc_that_means_nothing_says_so_first_and_names_no_winner(
     run = canviz.open(path)
     comparison = run.compare()
     assert reason in run.evaluate()["warnings"][0] and reason in repr(run).splitlines()[0]
-    assert reason in run.summary_sentences()[0] and reason in run.check()["warnings"][0]
+    assert reason in run.overview().sentences()[0] and reason in run.check()["warnings"][0]
     with pytest.warns(UserWarning, match=reason):
         run.metrics()
     assert not comparison.slices()["better"].isin(run.models).any()
@@ -133,7 +133,7 @@ def test_an_auc_that_means_nothing_says_so_first_and_names_no_winner(
         main(["evaluate", str(path)])
     printed = capsys.readouterr().out
     assert reason in printed.splitlines()[0]
-    for text in (printed, json.dumps(comparison.to_dict()), *run.summary_sentences()):
+    for text in (printed, json.dumps(comparison.to_dict()), *run.overview().sentences()):
         assert not NAMES_A_WINNER.search(text)
 
 
@@ -141,7 +141,7 @@ def test_items_that_training_never_saw_are_a_warning(shop):
     source = shop.about.source.model_copy(update={"unknown_items": 0.98})
     run = Explorer(replace(shop.run, about=shop.about.model_copy(update={"source": source})))
     assert "98% of the test cases have an item unknown" in run.warnings[0]
-    assert not NAMES_A_WINNER.search(" ".join(run.summary_sentences()))
+    assert not NAMES_A_WINNER.search(" ".join(run.overview().sentences()))
     assert shop.warnings == []
 
 

@@ -11,7 +11,7 @@ import canviz
 from canviz.analysis import ranking
 from canviz.report import story
 from canviz.report.wording import ordinal
-from canviz.views import case_views
+from canviz.views import case_html
 from tests.support.claims import RANK, Truth, check_cards, check_sentences, number, plain_text
 from tests.support.literal import Literal
 
@@ -39,18 +39,20 @@ def literal_scorer(run):
 def random_edits(run, number, random):
     case, ids = run.case(number), run.data.items["id"].tolist()
     candidate = str(random.choice(ids)) if random.random() < 0.4 else None
-    likely = [candidate or ids[case.candidate], *random.choice(ids, 2).tolist()]
-    length = len(case.batch.behaviours)
+    likely = [candidate or ids[case._study.candidate], *random.choice(ids, 2).tolist()]
+    length = len(case._study.batch.behaviours)
     return {
         "hide": np.flatnonzero(random.random(length) < random.choice([0, 0.2, 0.8, 1])).tolist(),
-        "add": [(run.units[0], likely[n]) for n in random.integers(3, size=random.integers(3))],
+        "add": [
+            (run.behaviour_types[0], likely[n]) for n in random.integers(3, size=random.integers(3))
+        ],
         "candidate": candidate,
         "fields": {"hour": "03"} if random.random() < 0.2 else None,
     }
 
 
 def heading(case, models=("can", "din")):
-    return case_views.heading(case, list(models), "someone", plain=True)
+    return case_html.heading(case._study, list(models), "someone", plain=True)
 
 
 def make_inexact(run, name):
@@ -81,9 +83,9 @@ def test_claims_hold_among_many_items(demo, case):
 
 
 def test_a_report_lists_every_edit_and_compares_one_candidate(run):
-    case, unit = run.case(3), run.units[0]
-    names, ids = run.item_names, run.data.items["id"]
-    other = next(row for row in range(40) if row != case.candidate)
+    case, unit = run.case(3), run.behaviour_types[0]
+    names, ids = run._space.item_names, run.data.items["id"]
+    other = next(row for row in range(40) if row != case._study.candidate)
     edits = [0], [(unit, "5")], ids[other], {"hour": "03", "user": run.case(90).facts["user"]}
     truth = Truth(run, literal_scorer(run), 3, *edits)
     page = run.report([truth.case]).partition("<body>")[2]
@@ -91,7 +93,7 @@ def test_a_report_lists_every_edit_and_compares_one_candidate(run):
     expected = [
         f"Hid {names[truth.logged[0]]}",
         "Added Item 5",
-        f"{names[other]} in place of {names[case.candidate]}",
+        f"{names[other]} in place of {names[case._study.candidate]}",
         "Set hour to 03",
         "Set user to another user",
     ]
@@ -109,34 +111,34 @@ def test_a_report_lists_every_edit_and_compares_one_candidate(run):
 
 def test_a_swap_alone_has_no_before_and_a_swap_for_itself_is_no_edit(run):
     case, ids = run.case(3), run.data.items["id"]
-    assert "&rarr;" not in heading(case.what_if(candidate=ids[(case.candidate + 1) % 40]))
-    assert case.what_if(candidate=ids[case.candidate]).edit_list() == []
+    assert "&rarr;" not in heading(case.what_if(candidate=ids[(case._study.candidate + 1) % 40]))
+    assert case.what_if(candidate=ids[case._study.candidate]).edit_list() == []
 
 
 @pytest.mark.parametrize("clock", [True, False])
 def test_only_added_behaviours_are_shown_as_added(run, clock):
-    run.wording = replace(run.wording, clock=clock)
+    run._space.wording = replace(run._space.wording, clock=clock)
     case = run.case(3)
-    case = case.what_if(range(len(case.batch.behaviours)), [(run.units[0], "5")])
-    table = case_views.history_table(case, ["can"], lambda _: "")
+    case = case.what_if(range(len(case._study.batch.behaviours)), [(run.behaviour_types[0], "5")])
+    table = case_html.history_table(case._study, ["can"], "time", False, False)
     assert "Item 5 added" in plain_text(table)
-    assert "Item 5 added" in plain_text(case_views.influences(case, "can"))
+    assert "Item 5 added" in plain_text(case_html.influences(case._study, "can", False))
     assert "Item 5 (added)" in case.waterfall().to_json()
-    assert run.wording.ago(100.0, 100.0, 0) != "added"
+    assert run._space.wording.ago(100.0, 100.0, 0) != "added"
 
 
 def test_behaviours_that_make_no_positives_are_not_called_by_the_action_word(run):
-    run.about.source.data_options["targets"] = run.units[:1]
+    run.about.source.data_options["targets"] = run.behaviour_types[:1]
     told = " ".join(run.case(number).sentences()[1] for number in range(20))
     assert "logged" in told
-    assert run.wording.action not in told
+    assert run._space.wording.action not in told
 
 
 def test_where_nobody_repeats_hiding_an_item_gives_the_rank_that_was_promised(run):
-    run.catalogue, promises = replace(run.catalogue, users_repeat=False), 0
+    run._space.catalogue, promises = replace(run._space.catalogue, users_repeat=False), 0
     for case in map(run.case, range(120)):
         for name, rank in re.findall(rf"“([^“]*)”[^“]*? to ({RANK})", case.sentences()[1]):
-            hide = np.flatnonzero(run.item_names[case.batch.behaviours.item] == name)
+            hide = np.flatnonzero(run._space.item_names[case._study.batch.behaviours.item] == name)
             assert case.what_if(hide).explain()["rank"] == number(rank)
             promises += 1
     assert promises > 10

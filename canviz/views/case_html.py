@@ -1,6 +1,5 @@
 """A case as HTML, for the app and the report."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,16 @@ from canviz.arrays import Array
 from canviz.charts.strip import css_gradient, strip_image
 from canviz.report.html import render
 from canviz.report.wording import rank_text, signed
-from canviz.views.case import Case
+from canviz.views import case_story
+from canviz.views.case_study import CaseStudy
 
-ORDERS = ("Newest first", "Largest effect", "Most attention")
 ROWS_PER_SEQUENCE = 100
 PLAIN_ROWS = 6
 
-HideLink = Callable[[Array], str]
-"""The address of this case with some of its behaviours hidden."""
 
-
-def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
+def heading(case: CaseStudy, models: list[str], user: str, plain: bool) -> Markup:
     """The candidate, the outcome and each model's score and rank, under the case's sentences."""
-    space, sentences = case.space, case.sentences(*models)
+    space, sentences = case.space, case_story.sentences(case, models)
     changed = case.edits != case.before.edits
     scores = [
         {
@@ -40,7 +36,7 @@ def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
     return render(
         "case_heading",
         sentences=sentences,
-        among=len(case.field) if space.catalogue.pooled else None,
+        among=len(case.ranked_items) if space.catalogue.pooled else None,
         swapped=changed and case.candidate != case.unedited.candidate,
         name=space.item_names[case.candidate],
         category=category if isinstance(category, str) else None,
@@ -55,12 +51,7 @@ def heading(case: Case, models: list[str], user: str, plain: bool) -> Markup:
 
 
 def history_table(
-    case: Case,
-    models: list[str],
-    hide_link: HideLink,
-    order: str = ORDERS[0],
-    mattered: bool = False,
-    every_row: bool = False,
+    case: CaseStudy, models: list[str], order: str, mattered: bool, every_row: bool
 ) -> Markup:
     """A row a behaviour: each model's attention and removal effect, and the gate strip."""
     space, seen = case.space, case.batch.behaviours
@@ -70,7 +61,7 @@ def history_table(
     if gated and mattered:
         strip = case.attributions(gated).dimensions
     reach = float(np.abs(strip).max(initial=1e-9)) if mattered and strip is not None else 1.0
-    key = (None, -np.abs(effects[0].removal), -effects[0].share)[ORDERS.index(order)]
+    key = {"effect": -np.abs(effects[0].removal), "attention": -effects[0].share}.get(order)
     ordered = case.newest_first if key is None else np.argsort(key, kind="stable")
     top_share = max(e.share.max(initial=1e-9) for e in effects)
     top_effect = max(np.abs(np.nan_to_num(e.removal)).max(initial=1e-9) for e in effects)
@@ -91,8 +82,8 @@ def history_table(
     categories = space.data.items["category"].array.take(seen.item).to_numpy(na_value="")
     sections = []
     for number, unit in enumerate(space.units):
-        own = ordered[case.batch.sequence[ordered] == number]
-        shown = own if every_row else own[:ROWS_PER_SEQUENCE]
+        behaviours = ordered[case.batch.sequence[ordered] == number]
+        shown = behaviours if every_row else behaviours[:ROWS_PER_SEQUENCE]
         rows = [
             {
                 "name": space.item_names[seen.item[i]],
@@ -100,11 +91,11 @@ def history_table(
                 "repeat": seen.item[i] == case.candidate,
                 "ago": "added" if case.added[i] else _ago(case, i),
                 "cells": [column[i] for column in columns],
-                "hide": hide_link(np.array([i])) if editable else None,
+                "hide": case.address(case.hiding(np.array([i]))) if editable else None,
             }
             for i in shown.tolist()
         ]
-        section = {"unit": unit, "count": len(own), "rows": rows, "image": None}
+        section = {"unit": unit, "count": len(behaviours), "rows": rows, "image": None}
         if gated and strip is not None and rows and not np.isnan(strip[shown]).any():
             heads = space.anatomy(gated).heads
             section["image"] = strip_image(strip[shown] / reach, heads, signed=mattered)
@@ -119,7 +110,7 @@ def history_table(
         fields=space.anatomy(gated).gate_units[0].fields if gated else [],
         no_gates=space.lacks(models[0], "heads"),
         maps=any(e.maps is not None for e in effects),
-        notes=[" ".join(own) for model in models if (own := case.notes(model))],
+        notes=[" ".join(notes) for model in models if (notes := case.notes(model))],
         digits=3 + (top_effect < 0.01) + (top_effect < 0.001),  # long histories spread it thin
         mattered=mattered,
         reach=reach,
@@ -128,31 +119,29 @@ def history_table(
     )
 
 
-def influences(case: Case, model: str, hide_link: HideLink | None = None) -> Markup:
+def influences(case: CaseStudy, model: str, links: bool) -> Markup:
     """The items that help and hurt most, every occurrence together, with no numbers to decode."""
     space, seen, effects = case.space, case.batch.behaviours, case.effects(model)
     reach = np.abs(effects.item_removal).max(initial=1e-9)
     sides: dict[int, list[dict[str, Any]]] = {1: [], -1: []}
     for sign, rows in sides.items():
         for index in np.argsort(-sign * effects.item_removal)[:PLAIN_ROWS]:
-            effect, own = (
-                effects.item_removal[index],
-                np.flatnonzero(seen.item == effects.items[index]),
-            )
+            effect = effects.item_removal[index]
+            behaviours = np.flatnonzero(seen.item == effects.items[index])
             if sign * effect >= NEGLIGIBLE:
                 rows.append(
                     {
                         "name": space.item_names[effects.items[index]],
-                        "when": _occurrences(case, own),
+                        "when": _occurrences(case, behaviours),
                         "width": round(100 * abs(effect) / reach),
                         "without": space.score(np.array(effects.logit - effect)),
-                        "hide": hide_link(own) if hide_link else None,
+                        "hide": case.address(case.hiding(behaviours)) if links else None,
                     }
                 )
     return render("influences", helps=sides[1], hurts=sides[-1], wording=space.wording)
 
 
-def _standing(case: Case, model: str) -> dict[str, Any]:
+def _standing(case: CaseStudy, model: str) -> dict[str, Any]:
     logit, rank = case.effects(model).logit, None
     if case.space.anatomy(model).rescores:
         standing = case.standing(model)
@@ -160,14 +149,14 @@ def _standing(case: Case, model: str) -> dict[str, Any]:
     return {"logit": logit, "score": float(case.space.score(np.array(logit))), "rank": rank}
 
 
-def _ago(case: Case, behaviour: int) -> str:
+def _ago(case: CaseStudy, behaviour: int) -> str:
     seen = case.batch.behaviours
     return case.space.wording.ago(
         case.facts["time"], seen.time[behaviour], seen.position[behaviour]
     )
 
 
-def _occurrences(case: Case, behaviours: Array) -> str:
+def _occurrences(case: CaseStudy, behaviours: Array) -> str:
     """How often one item was logged, when last, and how often it was added."""
     seen, logged = case.batch.behaviours, behaviours[~case.added[behaviours]]
     parts = [f"\u00d7{len(logged)}"] if len(logged) > 1 else []
@@ -188,4 +177,4 @@ def _spelt_attention(effects: Effects, normalised: bool, digits: int) -> list[st
 def _packed(values: Array, reach: float, both_ways: bool) -> str:
     """Two hexadecimal digits a cell, for the page's tooltips."""
     share = (values / reach + 1) / 2 if both_ways else values
-    return np.round(share * 254).astype(np.uint8).tobytes().hex()
+    return bytes(np.round(share * 254).astype(np.uint8).tobytes()).hex()

@@ -44,7 +44,7 @@ _FEWEST_IDS = 30
 _MOSTLY = 0.95
 
 
-def require_own_roles(told: Mapping[str, str]) -> None:
+def require_experiment_roles(told: Mapping[str, str]) -> None:
     """Refuse any role in `told` that an A/B test's log does not have."""
     if unknown := told.keys() - set(ROLES):
         raise InputError(f"{unknown.pop()!r} is not a role here; they are {', '.join(ROLES)}.")
@@ -101,7 +101,7 @@ def click_counts(column: Column) -> Array:
 
 
 def _told_roles(table: Table, told: Mapping[str, str]) -> Roles:
-    require_own_roles(told)
+    require_experiment_roles(told)
     named = {role: [name] for role, name in told.items()}
     if told.get("impressions") == ONE_A_ROW:
         del named["impressions"]

@@ -4,12 +4,14 @@ import atexit
 import tempfile
 from functools import cache
 from pathlib import Path
-
-from streamlit.runtime.uploaded_file_manager import UploadedFile
+from typing import TYPE_CHECKING
 
 from canviz.errors import WriteError
 from canviz.runs.scratch import Scratch, remove_abandoned
 from canviz.runs.writer import write_whole
+
+if TYPE_CHECKING:
+    from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 _PREFIX = "canviz-uploaded-"
 

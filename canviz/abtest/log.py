@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from canviz.arrays import Array
-from canviz.errors import InputError
-from canviz.ingest.experiment_columns import (
+from canviz.abtest.columns import (
     Roles,
     click_counts,
     counts,
     log_roles,
     user_column,
 )
+from canviz.arrays import Array
+from canviz.errors import InputError
 from canviz.tables.reader import read_table
 from canviz.tables.table import ABOVE, EMPTY, Table
 from canviz.tables.values import MISSING_WORDS, categories, identifiers, is_blank, keywords
