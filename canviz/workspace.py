@@ -46,6 +46,7 @@ class Workspace:
         self.case_results = Cache(256)
 
     def anatomy(self, model: str) -> Anatomy:
+        """What the model has inside."""
         return self.run.members[model].anatomy
 
     @property
@@ -102,10 +103,12 @@ class Workspace:
         return [model for model in models if not self.anatomy(model).lacks(*needs)]
 
     def require(self, model: str, *needs: Need) -> None:
+        """Raise InputError unless the model meets these needs."""
         if reason := self.lacks(model, *needs):
             raise InputError(reason)
 
     def case_number(self, number: int) -> int:
+        """The number, if the run has such a case."""
         cases = len(self.data.cases)
         if not 0 <= number < cases:
             raise InputError(f"There is no case {number}: they run from 0 to {cases - 1:,}.")
@@ -128,6 +131,7 @@ class Workspace:
         return _one_of(anatomy.unit_names, name, "behaviour type" if anatomy.has_heads else "field")
 
     def head_labels(self, model: str) -> list[str]:
+        """A name for each head or, where the gates are on fields, each field."""
         anatomy = self.anatomy(model)
         heads, units = range(1, anatomy.heads + 1), [shortened(u, 24) for u in anatomy.unit_names]
         if not anatomy.has_heads:
@@ -148,6 +152,7 @@ class Workspace:
 
     @cached_property
     def item_names(self) -> Array:
+        """Each item's name, by its row."""
         return np.asarray(self.data.items["name"])
 
     def summary[S: Summary](
@@ -176,12 +181,14 @@ class Workspace:
 
     @cached_property
     def slices(self) -> Slices:
+        """The cases of each slice, by its name."""
         stored = self.run.slices()
         return Slices(slice_table(self.data) if stored is None else stored)
 
     def case_numbers(
         self, preset: str, first: str | None = None, second: str | None = None
     ) -> Array:
+        """The cases of a preset, in its order."""
         one_of(preset, PRESETS, "preset")
         models, logits = self.pair(first, second), self.run.logits
         return self.results.get(
@@ -197,6 +204,7 @@ class Workspace:
         )
 
     def rows(self, where: str | None) -> Array:
+        """The cases of a slice, or all the measured ones."""
         if where and where not in self.slices:
             raise InputError(
                 f"There is no slice {where!r}. The first is {next(iter(self.slices))!r}."
@@ -209,6 +217,7 @@ class Workspace:
 
     @property
     def rule_results(self) -> Rules:
+        """The simple rules' metrics, as arrays."""
         return self.kept(Rules, lambda: Rules.measure(self.data.cases, self._rule_scores))
 
     def _rule_lead(self, model: str) -> RuleLead:

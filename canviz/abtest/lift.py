@@ -55,18 +55,22 @@ class Analysis:
 
     @property
     def broken(self) -> bool:
+        """Whether too many users are in both arms for any lift to be given."""
         return self.in_both > BROKEN_SPLIT
 
     @property
     def undecided(self) -> bool:
+        """Whether the lift hangs on rows that were left out."""
         return self.doubt is not None and math.isnan(self.lift.value)
 
     @property
     def skewed(self) -> bool:
+        """Whether the arms' sizes are too far from the plan for chance."""
         return self.skew_p < SKEW_ALARM
 
     @property
     def unequal_pools(self) -> bool:
+        """Whether the arms drew on different items."""
         return (self.one_arm_items or 0) - (self.one_arm_items_by_chance or 0) > POOL_ALARM
 
 
@@ -85,8 +89,8 @@ class _Totals:
     def lift(self) -> Estimate:
         """With an interval from the log of the ratio of the rates (the delta method)."""
         rates, parts = [], []
-        for own in (~self.treated, self.treated):
-            clicks, shown = self.clicks[own], self.shown[own]
+        for arm in (~self.treated, self.treated):
+            clicks, shown = self.clicks[arm], self.shown[arm]
             if len(clicks) < MIN_USERS or not clicks.sum() or not shown.sum():
                 return _NO_LIFT
             rates.append(clicks.sum() / shown.sum())
@@ -137,7 +141,7 @@ def analyse(
             anonymous = _Totals(arm[~known] == 1, read_clicks[~known], read_shown[~known])
             yield Reading("anonymous", len(anonymous.shown), totals.joined(anonymous).lift())
         if crossed.any():
-            halves = (own[crossed].ravel() for own in (user_clicks, user_shown))
+            halves = (counts[crossed].ravel() for counts in (user_clicks, user_shown))
             as_logged = _Totals(np.tile([False, True], crossed.sum()), *halves)
             yield Reading("in both", int(rows[crossed].sum()), totals.joined(as_logged).lift())
         if lost_lines:  # at worst they are all clicks, of one arm
@@ -147,7 +151,7 @@ def analyse(
                 yield Reading("lost", lost_lines, Estimate(value, low, high, lift.error))
 
     users = clean.sum(axis=0).tolist()
-    in_both = crossed.sum() / max(present.any(axis=1).sum(), 1)
+    in_both = crossed.sum() / max(int(present.any(axis=1).sum()), 1)
     lift = totals.lift() if in_both <= BROKEN_SPLIT else _NO_LIFT
     others = [] if np.isnan(lift.value) else list(readings(lift))
     against = [other for other in others if _disagree(lift, other.lift)]

@@ -60,7 +60,7 @@ def read_experiment(path: Path, told: Mapping[str, str], control: str | None) ->
     user = np.where(is_blank(table[roles["user"]]), -1, ids.codes)
     arm, arms = _arms(table, roles["arm"], control)
     if (arm < 0).any():
-        logged, arm = arm, _with_own_arms(user, arm)
+        logged, arm = arm, _with_known_arms(user, arm)
         if filled := np.count_nonzero(arm != logged):
             notes.append(f"Rows with no arm, counted in their user's: {filled:,}.")
         inside = arm >= 0
@@ -93,13 +93,13 @@ def _arms(table: Table, column: str, control: str | None) -> tuple[Array, tuple[
     return np.select([arm == first, arm == names[0]], [0, 1], -1), (first, names[0])
 
 
-def _with_own_arms(user: Array, arm: Array) -> Array:
+def _with_known_arms(user: Array, arm: Array) -> Array:
     """A row with no arm takes its user's, if that user has just one."""
     seen = np.zeros((user.max() + 2, 2), bool)  # the last row stands for no user
     known = (arm >= 0) & (user >= 0)
     seen[user[known], arm[known]] = True
-    own = np.where(seen.sum(axis=1) == 1, seen.argmax(axis=1), -1)
-    return np.where(arm < 0, own[user], arm)
+    only_arm = np.where(seen.sum(axis=1) == 1, seen.argmax(axis=1), -1)
+    return np.where(arm < 0, only_arm[user], arm)
 
 
 def _outcomes(table: Table, roles: Roles, notes: list[str]) -> tuple[Array, Array]:

@@ -19,6 +19,8 @@ _COARSE_TIMES = 0.05  # of the held-out cases, at one timestamp
 
 @dataclass(frozen=True)
 class RunTraffic:
+    """A run's traffic, and how well its cases pin that down."""
+
     traffic: Traffic
     impressions: float  # in the held-out period
     users: tuple[float, float]  # the fewest and the most who saw them; equal if that is known

@@ -41,6 +41,7 @@ def lift_bars(
 
 
 def concentration(counts: dict[str, Array], colours: dict[str, str]) -> go.Figure:
+    """By model, a histogram of the share of attention on the top behaviour."""
     lines = [
         go.Scatter(
             x=np.linspace(0, 1, len(count) + 1),
@@ -64,6 +65,7 @@ def concentration(counts: dict[str, Array], colours: dict[str, str]) -> go.Figur
 def deletion_curves(
     shares: Array, curves: dict[str, Array], label: str, colour: str, top: float
 ) -> go.Figure:
+    """How far the score moves as more behaviours are hidden, in each order."""
     styles = [(colour, "dot"), (colour, "solid"), (NEUTRAL, "dash"), (NEUTRAL, "solid")]
     lines = [
         go.Scatter(

@@ -14,6 +14,8 @@ _WIDE_SCORE_TICKS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
 
 @dataclass(frozen=True)
 class Step:
+    """One bar of a waterfall."""
+
     label: str
     value: float  # logits
     error: float
@@ -32,7 +34,7 @@ def waterfall(start: float, steps: list[Step], colour: str, score: str | None) -
 
     texts = [f"to {text}" for text in spelt(levels[1:])]
     if not score:
-        texts = [f"{s.value:+.2f}" + f" ± {s.error:.2f}" * (s.error > 0) for s in steps]
+        texts = [f"{s.value:+.2f}" + (f" ± {s.error:.2f}" if s.error > 0 else "") for s in steps]
     bars = go.Bar(
         y=rows,
         x=values,
@@ -82,6 +84,7 @@ def waterfall(start: float, steps: list[Step], colour: str, score: str | None) -
 
 
 def signed_bars(values: dict[str, float], title: str) -> go.Figure:
+    """A bar for each value, coloured by its sign."""
     numbers = np.array(list(values.values()))
     bars = go.Bar(
         y=np.arange(len(values)),
@@ -99,6 +102,7 @@ def signed_bars(values: dict[str, float], title: str) -> go.Figure:
 
 
 def gate_heatmap(gate: Array, behaviours: list[str], dimensions: list[str]) -> go.Figure:
+    """A cell for each behaviour and gate."""
     cells = go.Heatmap(
         z=gate,
         zmin=0,

@@ -13,6 +13,8 @@ from canviz.charts.style import NEUTRAL, figure, labelled, literal, upright_guid
 
 @dataclass(frozen=True)
 class Curve:
+    """One line of a chart."""
+
     name: str
     values: Sequence[float]
     colour: str
@@ -59,12 +61,12 @@ def intervals(
     side = np.select([table["low"] > 0, table["high"] < 0], [0, 1], 2)
     rows, marks = np.arange(len(table)), []
     for number, colour in enumerate((*colours, NEUTRAL)):
-        own = table[side == number]
+        group = table[side == number]
         marks.append(
             go.Scatter(
-                x=own["difference"],
+                x=group["difference"],
                 y=rows[side == number],
-                error_x=_whiskers(own["difference"], own["low"], own["high"]),
+                error_x=_whiskers(group["difference"], group["low"], group["high"]),
                 customdata=rows[side == number, None].tolist(),
                 mode="markers",
                 marker={"color": colour, "size": 10},

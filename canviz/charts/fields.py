@@ -48,6 +48,7 @@ def pair_matrix(
 
 
 def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:
+    """Each field's mean gate."""
     bars = go.Bar(
         x=gates,
         y=np.arange(len(fields)),

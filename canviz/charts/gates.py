@@ -64,20 +64,20 @@ def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
     symbols["not_judged"] = "circle-open"
     return [
         go.Scatter(
-            x=own[x],
-            y=own[y],
-            name=f"{state.replace('_', ' ')} ({len(own)})",
+            x=group[x],
+            y=group[y],
+            name=f"{state.replace('_', ' ')} ({len(group)})",
             mode="markers",
             marker={"color": colour, "size": size, "symbol": symbols.get(state, "circle")},
             unselected={"marker": {"opacity": 1}},
             cliponaxis=False,
             showlegend=True,
             legendrank=rank,
-            **_hover(own),
+            **_hover(group),
         )
         # In reverse, so that stuck gates are drawn on top.
         for rank, (state, colour) in reversed(list(enumerate(STATE_COLOURS.items())))
-        if len(own := gates[_states(gates) == state])
+        if len(group := gates[_states(gates) == state])
     ]
 
 
@@ -136,6 +136,7 @@ def _distributions(
 
 
 def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
+    """How often each gate is shut, and how often open."""
     bars = [
         go.Bar(
             x=gates["dimension"],
@@ -156,6 +157,7 @@ def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
 
 
 def shut_against_open(gates: pd.DataFrame) -> go.Figure:
+    """Each gate's share shut against its share open."""
     axis = {"range": [-0.03, 1.03], "tickformat": ".0%", "zeroline": False}
     return figure(
         _marks(gates, "shut", "open", 10),
@@ -167,6 +169,7 @@ def shut_against_open(gates: pd.DataFrame) -> go.Figure:
 
 
 def gradients(gates: pd.DataFrame) -> go.Figure:
+    """Each gate's gradient against the slope of its sigmoid."""
     floored = gates.assign(slope=gates["slope"].clip(1e-9), gradient=gates["gradient"].clip(1e-12))
     axis = {"type": "log", "exponentformat": "power", "dtick": 1}
     if floored["slope"].min() < 1e-6:
@@ -180,6 +183,7 @@ def gradients(gates: pd.DataFrame) -> go.Figure:
 
 
 def prices(gates: pd.DataFrame, change: Array) -> go.Figure:
+    """The change in log loss with each gate frozen alone."""
     bars = go.Bar(
         x=gates["dimension"],
         y=change,

@@ -40,6 +40,7 @@ def effect_matrix(
 
 
 def similarity_matrix(similarity: Array) -> go.Figure:
+    """How alike each pair of heads is."""
     heads = [f"Head {number + 1}" for number in range(len(similarity))]
     cells = go.Heatmap(
         z=similarity,

@@ -11,6 +11,7 @@ from canviz.charts.style import HELPS, NEUTRAL, figure, guide, literal
 def score_distributions(
     scores: Array, label: Array, outcomes: tuple[str, str], title: str, height: int
 ) -> go.Figure:
+    """A histogram of the scores for each outcome."""
     edges = np.linspace(0, min(1.0, 1.05 * float(scores.max())), 26)
     bars = [
         go.Bar(
@@ -29,6 +30,7 @@ def score_distributions(
 def calibration_curves(
     curves: dict[str, pd.DataFrame], colours: dict[str, str], score: str
 ) -> go.Figure:
+    """By model, the observed rate against the predicted one."""
     lines = [
         go.Scatter(
             x=curve["predicted"],

@@ -27,6 +27,7 @@ def strip_image(values: Array, heads: int, signed: bool) -> str:
 
 
 def css_gradient(signed: bool) -> str:
+    """The strip's colour scale, for its key."""
     return f"linear-gradient(to right, {', '.join(str(colour) for _, colour in _scale(signed))})"
 
 

@@ -78,8 +78,10 @@ def guide(**place: float | str) -> dict[str, Any]:
 
 
 def level_guide(y: float) -> dict[str, Any]:
+    """A horizontal line across the chart."""
     return guide(xref="paper", x0=0, x1=1, y0=y, y1=y)
 
 
 def upright_guide(x: float) -> dict[str, Any]:
+    """A vertical line across the chart."""
     return guide(yref="paper", x0=x, x1=x, y0=0, y1=1)

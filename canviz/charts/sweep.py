@@ -22,11 +22,14 @@ def sweep_panels(trials: pd.DataFrame, colours: dict[str, str]) -> go.Figure:
     )
     named: set[str] = set()
     for number, option in enumerate(options):
-        own, place = trials[trials["option"] == option], divmod(number, columns)
-        values, cell = list(dict.fromkeys(own["value"])), {"row": place[0] + 1, "col": place[1] + 1}
-        models = list(dict.fromkeys(own["model"]))
+        varied, place = trials[trials["option"] == option], divmod(number, columns)
+        values, cell = (
+            list(dict.fromkeys(varied["value"])),
+            {"row": place[0] + 1, "col": place[1] + 1},
+        )
+        models = list(dict.fromkeys(varied["model"]))
         for turn, model in enumerate(models):
-            seeds = own[own["model"] == model]
+            seeds = varied[varied["model"] == model]
             across = seeds["value"].map(values.index) + 0.1 * (turn - (len(models) - 1) / 2)
             means, shared = (
                 seeds["auc"].groupby(across).mean(),

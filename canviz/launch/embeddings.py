@@ -17,12 +17,14 @@ SHARES = (0.02, 0.1, 0.25, 0.5, 0.75, 1)  # of the ids that are looked up at all
 
 
 def obstacle(subject: Subject) -> str | None:
+    """Why `cache` cannot be run, if it cannot."""
     untimed = np.isnan(subject.space.data.cases.time).any()
     missing = "This replays the cases in time order, and the run has no times."
     return subject.lacks_layers() or (missing if untimed else None)
 
 
 def cache(subject: Subject) -> Measurement:
+    """What caches of id embeddings of several sizes hit, and what their misses cost."""
     data, lookups = subject.space.data, Lookups.of(subject.space.data)
     keys, rows = lookups.keys, subject.some_of(lookups.warm_cases)
     if not len(keys):

@@ -51,14 +51,14 @@ def export(subject: Subject) -> Measurement:
     """How closely the subject's ONNX file follows torch, and its inputs."""
     from canviz.serving.export import TOLERANCE
 
-    own = checked(subject)
+    export_check = checked(subject)
     inputs = pd.DataFrame(
         {"input": i.name, "type": i.dtype, "shape": ", ".join(map(str, i.axes))}
-        for i in own.exported.inputs
+        for i in export_check.exported.inputs
     )
     return Measurement(
-        f"{subject.label} exports to {len(own.exported.content) / 1e6:.1f} MB of ONNX, whose "
-        f"logits are within {own.error:.1e} of torch's on {count(own.cases, 'case')}.",
+        f"{subject.label} exports to {len(export_check.exported.content) / 1e6:.1f} MB of ONNX, whose "
+        f"logits are within {export_check.error:.1e} of torch's on {count(export_check.cases, 'case')}.",
         inputs,
         None,
         "Checked in onnxruntime, with empty histories and a batch of one among the cases. The "

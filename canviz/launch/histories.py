@@ -21,11 +21,13 @@ _NO_HISTORY = "Every held-out history is empty, so there is nothing to take away
 
 
 def shorter_obstacle(subject: Subject) -> str | None:
+    """Why `shorter` cannot be run, if it cannot."""
     empty = not subject.space.data.cases.history_length.any()
     return subject.lacks_rescoring() or (_NO_HISTORY if empty else None)
 
 
 def shorter(subject: Subject) -> Measurement:
+    """What cutting the histories to each length costs."""
     data, rows = subject.space.data, subject.rows
     lengths, changes = replay.lengths_to_try(data), []
     for done, length in enumerate(lengths):
@@ -63,6 +65,7 @@ def shorter(subject: Subject) -> Measurement:
 
 
 def stale_obstacle(subject: Subject) -> str | None:
+    """Why `stale` cannot be run, if it cannot."""
     space = subject.space
     timed = space.wording.clock and not np.isnan(space.data.cases.events.time).any()
     missing = "This needs a timestamp on every behaviour, and the run has none."
@@ -70,6 +73,7 @@ def stale_obstacle(subject: Subject) -> str | None:
 
 
 def stale(subject: Subject) -> Measurement:
+    """What it costs when the newest behaviours arrive late."""
     space, rows, label = subject.space, subject.rows, subject.space.data.cases.label
     recipes = {name: member.recipe for name, member in space.run.members.items()}
     kind = space.anatomy(subject.name).kind
@@ -82,15 +86,15 @@ def stale(subject: Subject) -> Measurement:
     age = replay.freshness(space.data)[rows]
     table = pd.DataFrame(
         {"model": name, "delay_seconds": delay, "cases_affected": (age < delay).mean()}
-        | subject.change(rows, own)
+        | subject.change(rows, logits)
         for name, by_delay in logits.items()
-        for delay, own in zip(replay.DELAYS, by_delay, strict=True)
+        for delay, logits in zip(replay.DELAYS, by_delay, strict=True)
     )
-    own = table[table["model"] == subject.name].set_index("delay_seconds")
+    by_seconds = table[table["model"] == subject.name].set_index("delay_seconds")
     longest = replay.DELAYS[-1]
     sentence = (
-        f"For {subject.label}, a delay of 5 minutes {_effect(own.loc[300])}, and one of a day "
-        f"{_effect(own.loc[longest])}."
+        f"For {subject.label}, a delay of 5 minutes {_effect(by_seconds.loc[300])}, and one of a day "
+        f"{_effect(by_seconds.loc[longest])}."
     )
     for name in hardened:
         gap = subject.gap(rows, logits[name][-1], logits[subject.name][-1])
@@ -104,7 +108,7 @@ def stale(subject: Subject) -> Measurement:
             f" At a day, {model_label(name)}, trained with {how}, {verb}: {with_interval(gap)}, "
             f"against {signed(fresh.value, 4)} with no delay."
         )
-    curves = [_auc_curve(subject, own)] + [
+    curves = [_auc_curve(subject, by_seconds)] + [
         Curve(
             model_label(name),
             [auc(label[rows], each) for each in logits[name]],

@@ -24,10 +24,11 @@ PRECISION_CASES = 4_000
 
 
 def precision(subject: Subject) -> Measurement:
+    """What rounding to FP16 and BF16 changes."""
     from canviz.serving.precision import FORMATS, Rounded
 
     rows = sample(subject.rows, PRECISION_CASES, seed=0)
-    own, rows_of_table = subject.space.run.logits[subject.name][rows], []
+    stored, rows_of_table = subject.space.run.logits[subject.name][rows], []
     for name in ("FP32", *FORMATS):
         model = Rounded(subject.ranker, name) if name in FORMATS else subject.model
         logits, saturated = _logits_and_saturation(subject, model, rows, name)
@@ -36,7 +37,7 @@ def precision(subject: Subject) -> Measurement:
         rows_of_table.append(
             {"format": name}
             | subject.change(rows, logits)
-            | {"largest_logit_change": np.abs(logits - own).max(), "overflows": failed.sum()}
+            | {"largest_logit_change": np.abs(logits - stored).max(), "overflows": failed.sum()}
             | ({"saturated": saturated} if model.anatomy.has_gates else {})
         )
     table = pd.DataFrame(rows_of_table)
@@ -82,12 +83,14 @@ def _logits_and_saturation(
 
 
 def static_obstacle(subject: Subject) -> str | None:
+    """Why `static` cannot be run, if it cannot."""
     if subject.space.lacks(subject.name, "fields"):
         return f"{subject.label} has no attention between fields, so it has no static form."
     return "This needs two users or more." if subject.space.data.cases.user_code.max() < 1 else None
 
 
 def static(subject: Subject) -> Measurement:
+    """What it costs to replace the attention between fields with a lookup table."""
     from canviz.serving.static_form import distil
 
     space, data = subject.space, subject.space.data

@@ -21,40 +21,50 @@ CASES = 8_000
 
 @dataclass(frozen=True)
 class Subject:
+    """One model of a run, by its `name`."""
+
     space: Workspace
     name: str
     progress: Progress = silent
 
     @property
     def label(self) -> str:
+        """Its name as sentences spell it."""
         return model_label(self.name)
 
     @property
     def colour(self) -> str:
+        """Its colour in charts."""
         return self.space.colours[self.name]
 
     @property
     def model(self) -> Model:
+        """The model, loaded."""
         return self.space.run.model(self.name)
 
     @property
     def ranker(self) -> LoadedRanker:
+        """The model with its layers. Only one that canviz trained has them."""
         self.space.require(self.name, "layers")
         return cast("LoadedRanker", self.model)
 
     @cached_property
     def rows(self) -> Array:
+        """The cases that checks are measured on."""
         return self.some_of(self.space.rows(None))
 
     def some_of(self, rows: Array) -> Array:
+        """As many of these cases as the model can score quickly."""
         return at_most(
             self.space.data, rows, CASES if self.space.anatomy(self.name).quick else CASES // 3
         )
 
     def lacks_layers(self) -> str | None:
+        """Why its layers cannot be reached, if they cannot."""
         return self.space.lacks(self.name, "rescoring", "layers")
 
     def lacks_rescoring(self) -> str | None:
+        """Why it cannot be asked again, if it cannot."""
         return self.space.lacks(self.name, "rescoring")
 
     def gap(self, rows: Array, logits: Array, against: Array | None = None) -> Estimate:
@@ -69,6 +79,7 @@ class Subject:
         return {"auc": area, "auc_change": gap.value, "low": gap.low, "high": gap.high}
 
     def basis(self, rows: Array) -> str:
+        """A sentence on what a check was measured on."""
         return (
             f"On {count(len(rows), 'held-out case')}, with intervals by {self.space.wording.user}."
         )

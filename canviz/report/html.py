@@ -34,6 +34,7 @@ _ENVIRONMENT.filters |= {
 
 
 def render(template: str, **values: Any) -> Markup:
+    """A template, filled with these values."""
     return Markup(_ENVIRONMENT.get_template(f"{template}.html").render(values))
 
 
@@ -46,4 +47,5 @@ def part(macro: str, *arguments: Any, **named: Any) -> Markup:
 
 @cache
 def stylesheet() -> Markup:
+    """The CSS that every template relies on."""
     return Markup((files("canviz.report") / "templates" / "style.css").read_text("utf-8"))

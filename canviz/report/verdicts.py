@@ -137,7 +137,7 @@ def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str
     else:
         sentence = _unnamed_heads(label, study, schema)
     left_out = [
-        quoted(name) for name, own in zip(anatomy.unit_names, judged, strict=True) if not own
+        quoted(name) for name, seen in zip(anatomy.unit_names, judged, strict=True) if not seen
     ]
     if left_out:
         sentence += f" The heads of {listed(left_out)} were not judged: there, {why}."
@@ -148,10 +148,10 @@ def _named_heads(
     label: str, study: HeadStudy, earned: list[HeadName], schema: Schema, anatomy: Anatomy
 ) -> str:
     units, names = anatomy.unit_names, []
-    for own in earned:
-        unit = f" of {quoted(units[own.unit])}" if len(units) > 1 else ""
-        evidence = _against_the_others(study, own, schema)
-        names.append(f"head {own.head + 1}{unit} is a {own.name} ({evidence})")
+    for role in earned:
+        unit = f" of {quoted(units[role.unit])}" if len(units) > 1 else ""
+        evidence = _against_the_others(study, role, schema)
+        names.append(f"head {role.head + 1}{unit} is a {role.name} ({evidence})")
     verb = "stands" if len(earned) == 1 else "stand"
     sentence = f"{len(earned)} of {label}'s {study.mean.size} heads {verb} out: {listed(names)}."
     if UNLABELLED in anatomy.gate_units[0].fields:
@@ -169,7 +169,7 @@ def _unnamed_heads(label: str, study: HeadStudy, schema: Schema) -> str:
             "be tested against re-initialised networks, so no head is named."
         )
     sentence = f"No sign of specialisation among {label}'s {study.mean[study.judged].size} heads"
-    shared, noise = (own[study.judged].mean((0, 2)) for own in (study.effect, study.error))
+    shared, noise = (part[study.judged].mean((0, 2)) for part in (study.effect, study.error))
     shared = np.where(np.abs(shared) > 2 * noise, shared, 0)
     relation = int(np.abs(shared).argmax())
     if abs(shared[relation]) >= MIN_CONTRAST:

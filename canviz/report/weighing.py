@@ -14,6 +14,7 @@ ENOUGH_FIELDS = 8
 
 
 def comparison(first: str, second: str, gap: Estimate) -> str:
+    """A sentence on which of two models ranks better."""
     one, other = model_label(first), model_label(second)
     if math.isnan(gap.low):
         return f"{one}'s AUC minus {other}'s is {signed(gap.value, 4)}, with {interval(gap)}."
@@ -38,6 +39,7 @@ def over_seeds(counts: list[int]) -> str:
 def seeds(
     first: str, second: str, gap: Estimate | None, counts: list[int], wording: Wording
 ) -> str:
+    """A sentence on what the seeds allow to be said of two recipes."""
     if gap is None:
         return (
             f"Intervals come from resampling {wording.user}s. They leave out the variance between "
@@ -50,6 +52,7 @@ def seeds(
 
 
 def slices(first: str, second: str, table: pd.DataFrame) -> str:
+    """A sentence on the slices in which either model wins."""
     tested = table[table["better"] != "too few"]
     if tested.empty:
         return "No slice has enough users, and enough of each outcome, to compare the models on."

@@ -36,6 +36,8 @@ _UNITS = (
 
 @dataclass(frozen=True)
 class Wording:
+    """A run's words for its users, outcomes, scores and times."""
+
     user: str
     action: str  # a past participle: "bought"
     negatives: str
@@ -43,13 +45,16 @@ class Wording:
 
     @property
     def score(self) -> str:
+        """What the model's output is called."""
         return "probability" if self.negatives == "real" else "score"
 
     def outcome(self, label: int) -> str:
+        """A label in words: "Bought" or "Not bought"."""
         return self.action.capitalize() if label else f"Not {self.action}"
 
     @property
     def score_meaning(self) -> str:
+        """A sentence on how to read the output."""
         if self.negatives == "real":
             return "The output is a probability: the models were trained on real impressions."
         if self.negatives == "given":
@@ -63,18 +68,21 @@ class Wording:
         )
 
     def ago(self, now: float, then: float, position: int) -> str:
+        """How long before the case a behaviour was or, with no clock, how far back."""
         if not self.clock or math.isnan(now - then):
             return f"{position + 1} back"
         unit, size = next(((u, s) for u, s in _UNITS if now - then >= 2 * s), ("second", 1))
         return f"{count(int((now - then) // size), unit)} ago" if now > then else "just now"
 
     def moment(self, seconds: float) -> str | None:
+        """A time in words, or None if it is no date."""
         if not self.clock or not 0 <= seconds < 2e11:
             return None
         return datetime.fromtimestamp(seconds, UTC).strftime("%d %b %Y, %H:%M").lstrip("0")
 
 
 def model_label(name: str) -> str:
+    """A model's name as sentences spell it: "can-fields" is "CAN-fields"."""
     first, *rest = name.split("-")
     spelt = [_SPELLINGS.get(first, first.capitalize()), *(_SPELLINGS.get(w, w) for w in rest)]
     return "-".join(spelt)
@@ -86,23 +94,28 @@ def quoted(name: str) -> str:
 
 
 def shortened(text: str, length: int) -> str:
+    """The text, cut to this length with an ellipsis."""
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
 
 
 def count(number: int, noun: str) -> str:
+    """ "1 case", "2,000 cases"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: int) -> str:
+    """A time in its largest unit: "5 min", "2 h"."""
     unit, size = next(((u, s) for u, s in _UNITS if seconds >= s), ("second", 1))
     return f"{seconds // size} {'min' if unit == 'minute' else unit[0]}"
 
 
 def times(number: int) -> str:
+    """ "once", "twice", "3 times"."""
     return {1: "once", 2: "twice"}.get(number, f"{number} times")
 
 
 def ordinal(number: int) -> str:
+    """ "1st", "12th"."""
     suffix = "th" if 10 < number % 100 < 14 else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number:,}{suffix}"
 
@@ -113,10 +126,12 @@ def rank_text(rank: int, exact: bool) -> str:
 
 
 def fixed(value: float, digits: int, style: str = "f") -> str:
+    """A number with this many decimals, or "n/a"."""
     return "n/a" if math.isnan(value) else f"{value:z,.{digits}{style}}".replace("-", "\u2212")
 
 
 def percent(share: float) -> str:
+    """A whole percentage, with a decimal under 1%."""
     return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
 
 
@@ -128,6 +143,7 @@ def score_text(score: float) -> str:
 
 
 def signed(value: float, digits: int = 2) -> str:
+    """A number with its sign, or "n/a"."""
     if math.isnan(value):
         return "n/a"
     text = f"{value:+.{digits}f}"
@@ -135,14 +151,17 @@ def signed(value: float, digits: int = 2) -> str:
 
 
 def interval(estimate: Estimate, digits: int = 4) -> str:
+    """An estimate's 95% interval, in words."""
     if math.isnan(estimate.low):
         return "too few users for an interval"
     return f"95% interval {signed(estimate.low, digits)} to {signed(estimate.high, digits)}"
 
 
 def with_interval(estimate: Estimate) -> str:
+    """An estimate, with its interval in brackets."""
     return f"{signed(estimate.value, 4)} ({interval(estimate)})"
 
 
 def listed(parts: list[str]) -> str:
+    """ "a, b and c"."""
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

@@ -41,6 +41,7 @@ class Job:
         self.folder = str(order.out)  # where the finished run is
         self.checks: list[tuple[str, int, float]] = []  # model, step, validation AUC
         self.error = "Training stopped unexpectedly. The server's terminal has the details."
+        # Not multiprocessing: it would run again the user's script that called canviz.serve.
         # -P: nothing is imported from the working folder, where users' files are.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],

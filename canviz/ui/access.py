@@ -23,6 +23,7 @@ _HEADERS = {
 
 
 def is_loopback(host: str | None) -> bool:
+    """Whether only this machine can reach the host."""
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
@@ -36,6 +37,7 @@ def is_shared() -> bool:
 
 @cache
 def token() -> str:
+    """The secret in a shared app's link."""
     return os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(24)
 
 

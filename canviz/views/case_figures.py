@@ -15,6 +15,7 @@ ORDER_ROWS = 12
 
 
 def waterfall(case: CaseStudy, model: str, by: str, plain: bool) -> go.Figure:
+    """Shapley values, summed by item or category."""
     if by not in ("item", "category"):
         raise InputError(f"A waterfall is grouped by 'item' or 'category', not {by!r}.")
     space, shapley, items = case.space, case.shapley(model), case.batch.behaviours.item
@@ -42,6 +43,7 @@ def waterfall(case: CaseStudy, model: str, by: str, plain: bool) -> go.Figure:
 
 
 def fields(case: CaseStudy, model: str) -> go.Figure:
+    """Each field's share of the logit."""
     found = case.attributions(model)
     values = found.fields | {"(the history)": float(found.dimensions.sum())}
     ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
@@ -49,6 +51,7 @@ def fields(case: CaseStudy, model: str) -> go.Figure:
 
 
 def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
+    """The gates, by behaviour."""
     gate, anatomy = case.gates(model, second_target), case.space.anatomy(model)
     places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
@@ -61,6 +64,7 @@ def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
 
 
 def co_action(case: CaseStudy, model: str) -> go.Figure:
+    """The largest co-action terms, by order."""
     table, batch = case.co_action(model), case.batch
     # Repeats of an item in one sequence all give the same terms.
     kin = table.groupby([batch.sequence[table.index], batch.behaviours.item[table.index]])

@@ -65,11 +65,14 @@ def history_table(
     ordered = case.newest_first if key is None else np.argsort(key, kind="stable")
     top_share = max(e.share.max(initial=1e-9) for e in effects)
     top_effect = max(np.abs(np.nan_to_num(e.removal)).max(initial=1e-9) for e in effects)
+    digits = 3
+    if top_effect < 0.01:  # long histories spread it thin
+        digits = 5 if top_effect < 0.001 else 4
     editable = space.anatomy(models[0]).rescores
     columns = [
         list(
             zip(
-                _spelt_attention(e, space.anatomy(model).normalised, 1 + (top_share < 0.02)),
+                _spelt_attention(e, space.anatomy(model).normalised, 2 if top_share < 0.02 else 1),
                 (100 * e.share / top_share).round().tolist(),
                 e.removal.tolist(),
                 (50 * np.abs(e.removal) / top_effect).round().tolist(),
@@ -111,7 +114,7 @@ def history_table(
         no_gates=space.lacks(models[0], "heads"),
         maps=any(e.maps is not None for e in effects),
         notes=[" ".join(notes) for model in models if (notes := case.notes(model))],
-        digits=3 + (top_effect < 0.01) + (top_effect < 0.001),  # long histories spread it thin
+        digits=digits,
         mattered=mattered,
         reach=reach,
         gradient=css_gradient(mattered),

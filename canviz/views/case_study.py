@@ -27,6 +27,8 @@ from canviz.workspace import Workspace
 
 @dataclass(frozen=True)
 class CaseStudy:
+    """A stored case and its edits. Each measurement is made once, and shared."""
+
     space: Workspace
     number: int
     edits: Edits = Edits()  # noqa: RUF009
@@ -36,6 +38,7 @@ class CaseStudy:
 
     @cached_property
     def batch(self) -> Batch:
+        """The edited case, as the models take it."""
         return apply_edits(self.space.data, self.number, self.edits)
 
     @cached_property
@@ -45,10 +48,12 @@ class CaseStudy:
 
     @property
     def candidate(self) -> int:
+        """The candidate's row among the items."""
         return int(self.batch.candidate[0])
 
     @cached_property
     def unedited(self) -> CaseStudy:
+        """The case as it is stored."""
         return CaseStudy(self.space, self.number)
 
     @cached_property
@@ -69,6 +74,7 @@ class CaseStudy:
 
     @cached_property
     def newest_first(self) -> Array:
+        """The behaviours' order in a table: by type, then newest first."""
         seen = self.batch.behaviours
         return np.lexsort((-np.arange(len(seen)), seen.position, self.batch.sequence))
 
@@ -124,19 +130,23 @@ class CaseStudy:
         return table.iloc[np.argsort(-moved, kind="stable")]
 
     def effects(self, model: str) -> Effects:
+        """The logit, attention, gates and removal effects."""
         return self._measured("effects", model, lambda m: measure_effects(m, self.batch))
 
     def shapley(self, model: str, seed: int = 0) -> Shapley:
+        """Each behaviour's share of the logit."""
         return self._measured(
             ("shapley", seed), model, lambda m: shapley_values(m, self.batch, seed), "rescoring"
         )
 
     def attributions(self, model: str) -> Attributions:
+        """Integrated Gradients, by field and by gate."""
         return self._measured(
             "attributions", model, lambda m: m.attribute(self.batch), "rescoring", "layers"
         )
 
     def head_effects(self, model: str) -> Array:
+        """[behaviour types, heads]: what the logit loses with each head shut."""
         return self._measured(
             "heads", model, lambda m: head_effects(m, self.batch), "heads", "rescoring"
         )
@@ -222,6 +232,7 @@ class CaseStudy:
         )
 
     def counterfactual(self, model: str, rival: str | None, progress: Progress) -> Counterfactual:
+        """A few past items without which the candidate drops from the top ten, or below `rival`."""
         row = None if rival is None else item_row(self.space.data, rival)
         catalogue = self.space.catalogue
         return self._measured(

@@ -23,6 +23,7 @@ def report_html(
     user_ids: bool,
     progress: Progress,
 ) -> str:
+    """A run's report: the summary, then each case."""
     aliases = {user: n for n, user in enumerate(dict.fromkeys(c.facts["user"] for c in cases), 1)}
     sections = []
     for done, case in enumerate(cases, 1):
@@ -66,6 +67,7 @@ def sweep_html(
     table: tuple[list[str], list[list[str]]],
     method: str,
 ) -> str:
+    """A sweep's report."""
     chart, (header, rows) = _chart(figure, 1_000), table
     return _page(
         "sweep", title=title, verdict=verdict, chart=chart, header=header, rows=rows, method=method
