@@ -140,7 +140,7 @@ class Case(Result):
 
     def behaviours(self, model: str | None = None) -> pd.DataFrame:
         """Return a row a behaviour, newest first within each type, with the `model`'s attention,
-        removal effect and Shapley value."""
+        removal effect and Shapley value. A detail such as a duration is in "detail_duration"."""
         study, model = self._study, self._name(model)
         space, seen, effects = study.space, study.batch.behaviours, study.effects(model)
         anatomy = space.anatomy(model)
@@ -157,6 +157,7 @@ class Case(Result):
                 "item": space.data.items["id"].array.take(seen.item),
                 "name": space.item_names[seen.item],
                 "added": study.added,
+                **{f"detail_{name}": values.array for name, values in study.details.items()},
                 "attention": effects.attention if anatomy.has_attention else np.nan,
                 **{f"attention_{name}": weights for name, weights in maps},
                 "removal_effect": effects.removal,

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from markupsafe import Markup
 
 from canviz.analysis.claims import NEGLIGIBLE
 from canviz.analysis.effects import Effects
 from canviz.arrays import Array
 from canviz.charts.strip import css_gradient, strip_image
+from canviz.ingest.example import spelt_detail
 from canviz.report.html import render
 from canviz.report.wording import rank_text, signed
 from canviz.views import case_story
@@ -83,6 +85,7 @@ def history_table(
         for model, e in zip(models, effects, strict=True)
     ]
     categories = space.data.items["category"].array.take(seen.item).to_numpy(na_value="")
+    details = _spelt_details(case)
     sections = []
     for number, unit in enumerate(space.units):
         behaviours = ordered[case.batch.sequence[ordered] == number]
@@ -91,6 +94,7 @@ def history_table(
             {
                 "name": space.item_names[seen.item[i]],
                 "category": categories[i],
+                "details": details[i] if details else "",
                 "repeat": seen.item[i] == case.candidate,
                 "ago": "added" if case.added[i] else _ago(case, i),
                 "cells": [column[i] for column in columns],
@@ -108,6 +112,7 @@ def history_table(
         "history",
         sections=sections,
         models=[(m, space.colours[m], space.anatomy(m)) for m in models],
+        detailed=any(details),
         gated=gated,
         anatomy=space.anatomy(gated) if gated else None,
         fields=space.anatomy(gated).gate_units[0].fields if gated else [],
@@ -169,6 +174,14 @@ def _occurrences(case: CaseStudy, behaviours: Array) -> str:
     if added := len(behaviours) - len(logged):
         parts.append(f"{added} added" if len(behaviours) > 1 else "added")
     return ", ".join(parts)
+
+
+def _spelt_details(case: CaseStudy) -> list[str]:
+    """A line for each behaviour, or no lines if the run has no details."""
+    return [
+        ", ".join(spelt_detail(name, value) for name, value in row.items() if pd.notna(value))
+        for row in case.details.to_dict("records")
+    ]
 
 
 def _spelt_attention(effects: Effects, normalised: bool, digits: int) -> list[str]:

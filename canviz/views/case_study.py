@@ -68,6 +68,11 @@ class CaseStudy:
         return self._origin < 0
 
     @cached_property
+    def details(self) -> pd.DataFrame:
+        """Each behaviour's numbers and codes, such as a duration. An added one has none."""
+        return self.space.data.details(self.batch)
+
+    @cached_property
     def ranked_items(self) -> Array:
         """The items that a rank is among, the candidate first."""
         return self.space.catalogue.candidates(self.batch)
