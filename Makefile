@@ -10,7 +10,7 @@ run: .venv/.app  ## Install if needed, and open the demo
 
 test: .venv/.dev  ## Every test, the browser's included
 	@test -n "$$CHROMIUM" || command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-libraries: .venv-libraries/.installed  ## The ready adapters, against the real libraries
 	.venv-libraries/bin/python -m pytest -q tests/libraries/test_libraries.py

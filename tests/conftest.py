@@ -1,7 +1,9 @@
+import os
 import signal
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import canviz
@@ -46,6 +48,14 @@ can-aged = { random_delay = 86400, feature_age = true }
 """
 
 
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in the same hook
+def pytest_collection_modifyitems(items):
+    """A file's tests share fixtures, so they go to one worker, unless they are marked `spread`."""
+    for item in items:
+        if not item.get_closest_marker("spread"):
+            item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
+
+
 @pytest.fixture(scope="session")
 def small_recipe(tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "small.toml"
@@ -75,7 +85,16 @@ def shop(shop_run):
 @pytest.fixture(scope="session")
 def family_run(tmp_path_factory):
     """Every kind of model and option, barely trained, on a log with a second label."""
-    folder = tmp_path_factory.mktemp("family")
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "family"
+    with FileLock(folder.with_suffix(".lock")):  # the first worker trains it for all
+        if not (folder / "run").exists():
+            train_family(folder)
+    return folder / "run"
+
+
+def train_family(folder):
+    folder.mkdir(exist_ok=True)
     log = shop_log(users=60, events=2_000)
     log["kept"] = np.where(log["item_id"].astype(int) % 2, "yes", "no")
     log.to_csv(folder / "events.csv", index=False)
@@ -83,7 +102,6 @@ def family_run(tmp_path_factory):
     (folder / "recipe.toml").write_text(FAMILY_RECIPE)
     inputs = Inputs(data=folder / "events.csv", items=folder / "items.csv")
     train_run(inputs, load_recipe(folder / "recipe.toml"), folder / "run")
-    return folder / "run"
 
 
 @pytest.fixture(scope="session")

@@ -51,14 +51,14 @@ def export(subject: Subject) -> Measurement:
     """How closely the subject's ONNX file follows torch, and its inputs."""
     from canviz.serving.export import TOLERANCE
 
-    export_check = checked(subject)
+    tested = checked(subject)
     inputs = pd.DataFrame(
         {"input": i.name, "type": i.dtype, "shape": ", ".join(map(str, i.axes))}
-        for i in export_check.exported.inputs
+        for i in tested.exported.inputs
     )
     return Measurement(
-        f"{subject.label} exports to {len(export_check.exported.content) / 1e6:.1f} MB of ONNX, whose "
-        f"logits are within {export_check.error:.1e} of torch's on {count(export_check.cases, 'case')}.",
+        f"{subject.label} exports to {len(tested.exported.content) / 1e6:.1f} MB of ONNX, whose "
+        f"logits are within {tested.error:.1e} of torch's on {count(tested.cases, 'case')}.",
         inputs,
         None,
         "Checked in onnxruntime, with empty histories and a batch of one among the cases. The "

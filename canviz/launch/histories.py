@@ -90,11 +90,11 @@ def stale(subject: Subject) -> Measurement:
         for name, by_delay in logits.items()
         for delay, logits in zip(replay.DELAYS, by_delay, strict=True)
     )
-    by_seconds = table[table["model"] == subject.name].set_index("delay_seconds")
+    delays = table[table["model"] == subject.name].set_index("delay_seconds")
     longest = replay.DELAYS[-1]
     sentence = (
-        f"For {subject.label}, a delay of 5 minutes {_effect(by_seconds.loc[300])}, and one of a day "
-        f"{_effect(by_seconds.loc[longest])}."
+        f"For {subject.label}, a delay of 5 minutes {_effect(delays.loc[300])}, and one of a day "
+        f"{_effect(delays.loc[longest])}."
     )
     for name in hardened:
         gap = subject.gap(rows, logits[name][-1], logits[subject.name][-1])
@@ -108,7 +108,7 @@ def stale(subject: Subject) -> Measurement:
             f" At a day, {model_label(name)}, trained with {how}, {verb}: {with_interval(gap)}, "
             f"against {signed(fresh.value, 4)} with no delay."
         )
-    curves = [_auc_curve(subject, by_seconds)] + [
+    curves = [_auc_curve(subject, delays)] + [
         Curve(
             model_label(name),
             [auc(label[rows], each) for each in logits[name]],

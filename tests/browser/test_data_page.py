@@ -60,19 +60,26 @@ def test_upload_confirm_train_and_land_on_the_overview(visit, address, folder):
     assert download.value.path().read_bytes().startswith(b"PK")
 
 
-def test_training_shows_a_curve_blocks_nobody_and_can_be_cancelled(visit, address, folder):
+def test_training_shows_a_curve_blocks_nobody_and_can_be_cancelled_and_resumed(
+    visit, address, folder
+):
     page = visit(f"{address}/data?files=disk")
     pick(page, "Event log or prepared rows", "long.csv")
     train(page)
     expect(page.locator(".js-plotly-plot")).to_be_visible(timeout=180_000)
     expect(visit(f"{address}/case?case=1").locator(".cv-answer")).to_contain_text("CAN ranks")
     page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("The work so far is saved in runs/.long.canviz-work")).to_be_visible()
+    assert [path.name for path in folder.glob("runs/*long*")] == [".long.canviz-work"]
+
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator(".cv-notice")).to_contain_text("Resuming", timeout=180_000)
+    page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("Training was cancelled")).to_be_visible()
-    assert not list(folder.glob("runs/*long*"))
 
 
-def test_a_failure_is_a_plain_message(visit, address):
+def test_too_little_data_is_said_before_training(visit, address):
     page = visit(f"{address}/data?files=disk")
     pick(page, "Event log or prepared rows", "tiny.csv")
-    train(page)
     expect(page.locator(".cv-error")).to_contain_text("Too little data")
+    expect(page.get_by_role("button", name="Train", exact=True)).to_be_disabled()

@@ -10,6 +10,8 @@ from tests.conftest import FAMILY_RECIPE
 from tests.support.own_model import OwnCan, feed, own_rows, recording
 from tests.support.pages import drawn
 
+pytestmark = pytest.mark.spread
+
 VIEWS = {
     "overview": [""],
     "cases": [""],
@@ -22,7 +24,7 @@ VIEWS = {
         "tab=fields",
         "case=1&strip=mattered",
     ],
-    "gates": ["gate=1", "tab=gradients", "tab=cost", "tab=trial&temperature=2"],
+    "gates": ["gate=1", "tab=logits", "tab=gradients", "tab=cost", "tab=trial&temperature=2"],
     "heads": [""],
     "attention": ["", "tab=trust"],
     "fields": ["", "tab=case", "tab=learned", "tab=shift"],
@@ -49,13 +51,13 @@ def brought():
     )
 
 
-def check_every_view(explorer, model):
-    for page, queries in VIEWS.items():
+def check_every_view(explorer, model, views=VIEWS):
+    for page, queries in views.items():
         lacks = page in LACKING and re.search(LACKING[page], model)
         for query in queries[: 1 if lacks else None]:
-            answer = re.search(
-                r'cv-answer">(.*?)</p>', drawn(explorer, page, f"model={model}&{query}"), re.S
-            )
+            html = drawn(explorer, page, f"model={model}&{query}")
+            assert not re.search(r"link&#39;s (tab|view|model)=", html), f"{page} has no {query}"
+            answer = re.search(r'cv-answer">(.*?)</p>', html, re.S)
             assert answer and "nan" not in answer[1].lower().split(), (page, query)
             if page in LACKING:
                 assert bool(
@@ -73,6 +75,12 @@ def test_our_models(family, model):
 @pytest.mark.parametrize("model", ["named", "bare", "prod", "scores"])
 def test_a_users_models(brought, model):
     check_every_view(brought, model)
+
+
+@pytest.mark.parametrize("page", ["case", "gates", "attention", "fields", "compare", "launch"])
+def test_a_renamed_tab_would_be_noticed(family, page):
+    with pytest.raises(AssertionError, match="has no tab=NOSUCH"):
+        check_every_view(family, "can-fields", {page: ["tab=NOSUCH"]})
 
 
 def test_a_recording_alone(tmp_path):

@@ -74,7 +74,7 @@ def test_a_summary_that_a_run_lacks_is_measured(copy, shop):
         shop.compare().verdict(),
     )
     assert bare.compare().slices().equals(shop.compare().slices())
-    found, stored = (run.summary(GateHealth, "can") for run in (canviz.open(copy), shop))
+    found, stored = (run._space.summary(GateHealth, "can") for run in (canviz.open(copy), shop))
     np.testing.assert_allclose(found.mean, stored.mean, atol=1e-6)
 
 

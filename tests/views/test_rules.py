@@ -98,7 +98,7 @@ def test_a_lead_over_a_rule_counts_only_beyond_its_noise():
     ]
     rows["weak_logit"] = rows["history"].map(len) + 0.5 * (rows.index == rows["label"].idxmax())
     run = opened(rows)
-    assert run.aucs(["weak"])["weak"] > run._space.best_rule.auc
+    assert run._space.aucs(["weak"])["weak"] > run._space.best_rule.auc
     assert run._space.shortfall(["weak"]).startswith("Weak does not clearly beat a simple rule")
     assert run._space.shortfall(run.models) is None
     assert run.overview().sentences()[0].startswith("The highest AUC of 2 models is Strong's")
@@ -162,6 +162,7 @@ def written_sweep(folder, values, seeds, cases=400):
             )
             for s in seeds
         ]
+    folder.mkdir()
     write_plan(folder, Plan(title="log", trials=trials))
     for key in sorted({trial.key for trial in trials}):
         logit = random.normal(size=cases) + label * int(key[0]) / 2

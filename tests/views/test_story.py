@@ -61,10 +61,10 @@ def make_inexact(run, name):
     run.run.members[name] = replace(run.run.members[name], anatomy=model.anatomy)
 
 
-def test_every_claim_about_500_cases_holds_when_rescored(run):
+def test_every_claim_about_800_cases_holds_when_rescored(run):
     random, score, cases = np.random.default_rng(0), literal_scorer(run), len(run.data.cases)
     made, false = Counter(), []
-    for turn in range(500):
+    for turn in range(800):
         edits = random_edits(run, turn % cases, random) if turn >= 280 else {}
         truth = Truth(run, score, turn % cases, **edits)
         sentences = truth.case.sentences()
