@@ -69,7 +69,7 @@ def main() -> None:
     torch.manual_seed(0)
     demo = canviz.open()
     model = demo.run.model("can")
-    oracle = Literal(model.weights, demo.data.schema, model.ranker.architecture, torch.float32)
+    oracle = Literal(model.weights, demo.data.schema, model.ranker.options, torch.float32)
     rows = np.random.default_rng(0).choice(
         np.flatnonzero(demo.data.cases.history_length == 100), CASES
     )

@@ -6,8 +6,8 @@ import numpy as np
 
 import canviz
 from benchmarks.common import milliseconds, record
+from canviz.analysis.gate_ablation import SingleGateAblation
 from canviz.analysis.gate_health import GateHealth
-from canviz.analysis.gate_prices import SingleGatePrices
 from canviz.model import score_cases
 
 CASES = 100_000
@@ -34,7 +34,7 @@ def main() -> None:
         peaks[count] = round(tracemalloc.get_traced_memory()[1] / 2**20, 1)
         tracemalloc.stop()
     priced, gates = rows[:PRICED_CASES], len(demo.gates().table())
-    once = milliseconds(lambda: SingleGatePrices.measure(model, data, priced), 1)
+    once = milliseconds(lambda: SingleGateAblation.measure(model, data, priced), 1)
     rescoring = gates * milliseconds(lambda: score_cases(model, data, priced), 3)
     result |= {
         "verdict_peak_array_mb_by_cases": peaks,

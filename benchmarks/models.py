@@ -12,8 +12,8 @@ from canviz.data.batch import Dataset
 from canviz.data.schema import Schema
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
-from canviz.training.recipe import ModelRecipe
+from canviz.nn.models import can, din
+from canviz.nn.options import ModelOptions
 from canviz.training.stepper import Stepper
 from tests.support.literal import Literal, pad
 from tests.support.planted import random_cases
@@ -31,10 +31,10 @@ def cases_of(size: str) -> Dataset:
     return Dataset(schema, data.vocabulary, data.items, data.item_fields, data.cases)
 
 
-def ours(data: Dataset, recipe: ModelRecipe) -> dict[str, float]:
+def ours(data: Dataset, recipe: ModelOptions) -> dict[str, float]:
     """Gathering the batch is timed too. The peers and the formula are handed theirs."""
-    ranker, rows = Ranker(data.schema, recipe.architecture), np.arange(len(data.cases))
-    stepper = Stepper(ranker, data, recipe, np.random.default_rng(0))
+    ranker, rows = recipe.build(data.schema), np.arange(len(data.cases))
+    stepper = Stepper(ranker, data, np.random.default_rng(0))
     training, model = milliseconds(lambda: stepper.step(rows, 0.1), 7), LoadedRanker(ranker)
     return {"score_ms": milliseconds(lambda: score_cases(model, data), 15), "train_ms": training}
 
@@ -54,9 +54,9 @@ def libraries(data: Dataset) -> dict[str, dict[str, dict[str, float]]]:
         return peer("speed.py", "din", path)
 
 
-def literal(data: Dataset, recipe: ModelRecipe) -> dict[str, float]:
-    weights = LoadedRanker(Ranker(data.schema, recipe.architecture)).weights
-    formula = Literal(weights, data.schema, recipe.architecture, torch.float32)
+def literal(data: Dataset, recipe: ModelOptions) -> dict[str, float]:
+    weights = LoadedRanker(recipe.build(data.schema)).weights
+    formula = Literal(weights, data.schema, recipe, torch.float32)
     batch, label = data.batch(np.arange(len(data.cases))), torch.tensor(data.cases.label).float()
     scoring = milliseconds(lambda: formula.logits(batch), 7)
     optimiser = torch.optim.Adam([w.requires_grad_() for w in formula.w.values()], fused=True)
@@ -70,7 +70,7 @@ def literal(data: Dataset, recipe: ModelRecipe) -> dict[str, float]:
     return {"score_ms": scoring, "train_ms": milliseconds(step, 5)}
 
 
-def matmul_share(data: Dataset, recipe: ModelRecipe, score_ms: float) -> float:
+def matmul_share(data: Dataset, recipe: ModelOptions, score_ms: float) -> float:
     """The scoring's multiply-adds, over what torch does in that time on large square matrices."""
     nets, width, hidden = 1 + (recipe.kind == "can"), recipe.width, recipe.hidden
     each = 2 * width * hidden * nets + hidden + (nets - 1) * hidden * width / recipe.heads
@@ -80,12 +80,14 @@ def matmul_share(data: Dataset, recipe: ModelRecipe, score_ms: float) -> float:
     return round(work / score_ms / (1_024**3 / milliseconds(lambda: square @ square, 15)), 2)
 
 
-def with_ratios(own: dict[str, float], others: dict[str, dict[str, float]]) -> dict[str, object]:
+def with_ratios(
+    ours_ms: dict[str, float], others: dict[str, dict[str, float]]
+) -> dict[str, object]:
     ratios = {
         key.replace("ms", "ratio"): round(min(other[key] for other in others.values()) / taken, 1)
-        for key, taken in own.items()
+        for key, taken in ours_ms.items()
     }
-    return {"canviz": own} | others | ratios
+    return {"canviz": ours_ms} | others | ratios
 
 
 def main() -> None:
@@ -93,14 +95,14 @@ def main() -> None:
     for size in SIZES:
         data = cases_of(size)
         for activation, theirs in libraries(data).items():
-            recipe = ModelRecipe(kind="din", width=128, positions=False, activation=activation)
-            own = ours(data, recipe)
-            share = {"share_of_matmul_peak": matmul_share(data, recipe, own["score_ms"])}
-            result[f"din, {activation}, {size}"] = with_ratios(own, theirs) | share
-        recipe = ModelRecipe(kind="can")
-        own = ours(data, recipe)
-        share = {"share_of_matmul_peak": matmul_share(data, recipe, own["score_ms"])}
-        result[f"can, {size}"] = with_ratios(own, {"literal": literal(data, recipe)}) | share
+            recipe = din.Options(kind="din", width=128, positions=False, activation=activation)
+            ours_ms = ours(data, recipe)
+            share = {"share_of_matmul_peak": matmul_share(data, recipe, ours_ms["score_ms"])}
+            result[f"din, {activation}, {size}"] = with_ratios(ours_ms, theirs) | share
+        recipe = can.Options(kind="can")
+        ours_ms = ours(data, recipe)
+        share = {"share_of_matmul_peak": matmul_share(data, recipe, ours_ms["score_ms"])}
+        result[f"can, {size}"] = with_ratios(ours_ms, {"literal": literal(data, recipe)}) | share
     record("models", result)
 
 

@@ -7,15 +7,16 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from canviz.analysis.attention_heads import attention_heads
 from canviz.analysis.overall import Coverage
-from canviz.analysis.ranking import Catalogue
+from canviz.analysis.ranking import CandidatePool
 from canviz.analysis.rules import RuleLead, Rules, rule_scores
 from canviz.analysis.selection import PRESETS, default_pair, preset_cases
 from canviz.analysis.slices import Slices, slice_table
 from canviz.analysis.summary import Arrays, Summary
-from canviz.anatomy import Anatomy, Need
 from canviz.arrays import Array, sigmoid
 from canviz.cache import Cache
+from canviz.capabilities import Capabilities, Need
 from canviz.charts.style import model_colours
 from canviz.errors import InputError
 from canviz.metrics import corrected
@@ -31,12 +32,14 @@ class Workspace:
 
     def __init__(self, run: Run) -> None:
         self.run, self.data, self.about = run, run.data, run.about
-        self.models = list(run.members)
-        self.colours = model_colours({name: self.anatomy(name).kind for name in self.models})
+        self.models = list(run.models)
+        self.colours = model_colours({name: self.capabilities(name).kind for name in self.models})
         self.label_colours = {model_label(name): colour for name, colour in self.colours.items()}
         self.units = [sequence.name for sequence in run.data.schema.sequences]
-        known = [m.known_items for m in run.members.values() if m.known_items is not None]
-        self.catalogue = Catalogue(run.data, run.about.source.users_repeat, np.all(known, axis=0))
+        known = [m.known_items for m in run.models.values() if m.known_items is not None]
+        self.catalogue = CandidatePool(
+            run.data, run.about.source.users_repeat, np.all(known, axis=0)
+        )
         source = run.about.source
         self.wording = Wording(
             run.about.user_word, run.about.action_word, source.negatives, source.clock
@@ -45,9 +48,9 @@ class Workspace:
         self.large_results = Cache(2)
         self.case_results = Cache(256)
 
-    def anatomy(self, model: str) -> Anatomy:
+    def capabilities(self, model: str) -> Capabilities:
         """What the model has inside."""
-        return self.run.members[model].anatomy
+        return self.run.models[model].capabilities
 
     @property
     def warnings(self) -> list[str]:
@@ -81,7 +84,7 @@ class Workspace:
 
     def aucs(self, models: Sequence[str]) -> dict[str, float]:
         """The test AUC of each of these models."""
-        return {model: self.run.members[model].metrics.auc for model in models}
+        return {model: self.run.models[model].metrics.auc for model in models}
 
     def shortfall(self, models: Sequence[str]) -> str | None:
         """A sentence that says so, if none of these models clearly beats the best simple rule."""
@@ -95,12 +98,12 @@ class Workspace:
 
     def lacks(self, model: str, *needs: Need) -> str | None:
         """A sentence on why a view with these needs does not apply, if it does not."""
-        reason = self.anatomy(self.run.model_name(model)).lacks(*needs)
+        reason = self.capabilities(self.run.model_name(model)).lacks(*needs)
         return reason and f"{model_label(model)} {reason}."
 
     def having(self, models: Iterable[str], *needs: Need) -> list[str]:
         """Those of the models that meet the needs."""
-        return [model for model in models if not self.anatomy(model).lacks(*needs)]
+        return [model for model in models if not self.capabilities(model).lacks(*needs)]
 
     def require(self, model: str, *needs: Need) -> None:
         """Raise InputError unless the model meets these needs."""
@@ -116,8 +119,8 @@ class Workspace:
 
     def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
         """Two models to set side by side: by default the user's own, or else CAN, and DIN."""
-        anatomies = {name: self.anatomy(name) for name in self.models}
-        pair = default_pair(anatomies, first and self.run.model_name(first))
+        capabilities = {name: self.capabilities(name) for name in self.models}
+        pair = default_pair(capabilities, first and self.run.model_name(first))
         return [pair[0], second] if second and self.run.model_name(second) != pair[0] else pair
 
     def unit(self, name: str | None) -> str:
@@ -127,18 +130,32 @@ class Workspace:
     def gate_unit(self, model: str, name: str | None) -> str:
         """The same, among the behaviour types or fields that have gates."""
         self.require(model, "gates")
-        anatomy = self.anatomy(model)
-        return _one_of(anatomy.unit_names, name, "behaviour type" if anatomy.has_heads else "field")
+        capabilities = self.capabilities(model)
+        return _one_of(
+            capabilities.gate_scopes,
+            name,
+            "behaviour type" if capabilities.has_behaviour_gates else "field",
+        )
 
     def head_labels(self, model: str) -> list[str]:
         """A name for each head or, where the gates are on fields, each field."""
-        anatomy = self.anatomy(model)
-        heads, units = range(1, anatomy.heads + 1), [shortened(u, 24) for u in anatomy.unit_names]
-        if not anatomy.has_heads:
+        capabilities = self.capabilities(model)
+        heads, units = (
+            range(1, capabilities.gate_heads + 1),
+            [shortened(u, 24) for u in capabilities.gate_scopes],
+        )
+        if not capabilities.has_behaviour_gates:
             return units
         if len(units) == 1:
             return [f"Head {head}" for head in heads]
         return [f"{unit}, head {head}" for unit in units for head in heads]
+
+    def attention_head_labels(self, model: str) -> list[str]:
+        """A name for each head of attention, through each layer in turn."""
+        heads = attention_heads(self.capabilities(model))
+        if len({head.site.sequence for head in heads}) == 1:
+            return [head.name for head in heads]
+        return [f"{shortened(head.site.scope, 24)}, {head.name}" for head in heads]
 
     def score(self, logit: Array) -> Array:
         """From 0 to 1: a probability for real impressions, else a score."""
@@ -174,8 +191,7 @@ class Workspace:
         """Stored if the run has it for these models, else measured."""
 
         def find() -> A:
-            stored = self.run.summary(kind.key(), kind.names(), *models)
-            return kind(**stored) if stored else measure()
+            return kind.from_arrays(self.run.stored(kind.key(), *models)) or measure()
 
         return self.results.get((kind.key(), models), find)
 

@@ -12,13 +12,18 @@ viewer.warn(of_everything=False)
 opening = st.container()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     tabs = {"where": "Where it goes", "trust": "Can I trust it?"}
-    trust = widgets.switch("Section", "tab", tabs) == "trust"
-    unit = None if trust else viewer.unit(explorer.behaviour_types, everything=True)
+    if not explorer.obstacle("attention heads", models[0]):
+        tabs["heads"] = "By layer and head"
+    tab = widgets.switch("Section", "tab", tabs)
+    trust = tab == "trust"
+    unit = None if tab != "where" else viewer.unit(explorer.behaviour_types, everything=True)
 with widgets.progress() as progress:
     attention = explorer.attention(models[0], models[-1], unit, progress)
     with opening:
         widgets.show(attention.headline(trust))
-    if attention.judged and trust:
+    if tab == "heads":
+        widgets.show(explorer.attention_heads(models[0], progress).lifts_panel())
+    elif attention.judged and trust:
         widgets.show(attention.trust_panel())
     elif attention.judged:
         widgets.show(attention.panel())

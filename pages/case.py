@@ -50,6 +50,10 @@ def case_page() -> None:
     if tab in INSIDE:
         with st.spinner("Measuring"):
             inside = panels.inside(tab)
+        if tab == "attention":
+            with controls:
+                choice = widgets.menu("Whole map", "map", panels.choices["map"], 300)
+            widgets.show(panels.whole_map(choice))
         widgets.show(inside)
     elif tab == "history" and view == "engineer":
         with controls:

@@ -7,8 +7,11 @@ from canviz.ui import viewer, widgets
 st.title("Heads", anchor=False)
 explorer, model = viewer.explorer(), viewer.model_with("heads")
 viewer.warn(of_everything=False)
+sorts = {"gate heads": "Heads of gates", "attention heads": "Heads of attention"}
+sorts = {sort: words for sort, words in sorts.items() if not explorer.obstacle(sort, model)}
+of_attention = len(sorts) > 1 and widgets.switch("Heads", "of", sorts) == "attention heads"
 with widgets.progress() as progress:
-    heads = explorer.heads(model, progress)
+    heads = (explorer.attention_heads if of_attention else explorer.heads)(model, progress)
     widgets.answer(heads.verdict())
     if heads.judged:
         widgets.show(heads.panel())
@@ -19,4 +22,4 @@ with widgets.progress() as progress:
             head = int(widgets.menu("Head", "head", options))
             widgets.show(heads.cases_panel(head))
         with left:
-            widgets.show(heads.similarity_panel(head))
+            widgets.show(heads.detail_panel(head))

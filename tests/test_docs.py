@@ -14,7 +14,8 @@ from canviz.analysis.thresholds import Thresholds
 from canviz.cli import main
 from canviz.data.options import DataOptions
 from canviz.ingest.options import ReadOptions
-from canviz.training.recipe import ModelRecipe, load_recipe
+from canviz.nn.options import ModelOptions
+from canviz.training.recipe import load_recipe
 from tests.support.own_model import OwnCan, own_rows, recording
 from tests.support.planted import shop_items, shop_log
 
@@ -99,7 +100,7 @@ def test_recipes_load(text, tmp_path):
 
 def test_every_option_is_documented():
     for page, kinds in (
-        ("recipes", (ModelRecipe, DataOptions, ReadOptions)),
+        ("recipes", (ModelOptions, DataOptions, ReadOptions)),
         ("gates", (Thresholds,)),
     ):
         text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")

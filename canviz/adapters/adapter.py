@@ -10,32 +10,35 @@ from pathlib import Path
 
 from canviz.adapters.names import MAX_LENGTH, is_model_name
 from canviz.errors import InputError
-from canviz.runs.run import Member, Run
+from canviz.runs.run import ModelInfo, Run
 
 
 class Adapter(ABC):
+    """A way to bring models that canviz did not train."""
+
     @abstractmethod
-    def own_run(self) -> Run | None:
+    def run_of_rows(self) -> Run | None:
         """Its rows as a run with no models, if it has rows."""
 
     @abstractmethod
-    def members(self, run: Run) -> dict[str, Member]:
+    def models(self, run: Run) -> dict[str, ModelInfo]:
         """Its models on that run's cases, checked."""
 
 
 def with_adapters(run: Run, adapters: Iterable[Adapter]) -> Run:
-    members = dict(run.members)
+    """The `run`, with the models of `adapters` beside those that it has."""
+    models = dict(run.models)
     for adapter in adapters:
-        for name, member in adapter.members(run).items():
+        for name, info in adapter.models(run).items():
             if not is_model_name(name):
                 raise InputError(
                     f"The model name {name!r} may hold only letters and digits, with single "
                     f"hyphens or underscores between them, and be up to {MAX_LENGTH} long."
                 )
-            if name.lower() in map(str.lower, members):
+            if name.lower() in map(str.lower, models):
                 raise InputError(f"There are two models called {name!r}. Give one another name.")
-            members[name] = member
-    return replace(run, members=members)
+            models[name] = info
+    return replace(run, models=models)
 
 
 def adapters_in(path: Path) -> list[Adapter]:

@@ -38,10 +38,12 @@ def find_cells(changed: Tensor, marks: Tensor, real: Tensor) -> tuple[Cells, ...
 
     Self-attention needs two: its queries' and its keys'.
     """
-    layouts = {own: own.spread(marks, real, changed) for own in _layouts(changed.shape, real)}
-    for own, marked in layouts.items():
+    layouts = {
+        layout: layout.spread(marks, real, changed) for layout in _layouts(changed.shape, real)
+    }
+    for layout, marked in layouts.items():
         if not (changed & ~marked).any():
-            return (own,)
+            return (layout,)
     for one, other in combinations(layouts, 2):
         alike = (one.row_axis, one.offset) == (other.row_axis, other.offset)
         if alike and not (changed & ~(layouts[one] | layouts[other])).any():

@@ -1,18 +1,18 @@
 """What is found out about a user's module, and required of it, before anything is drawn."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 
+from canviz.adapters.hooks import Hook, sums_to_one
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.module import AdaptedModule, as_array
 from canviz.adapters.probe import PROBE_ROWS, Probe
-from canviz.adapters.runner import Passed, Runner, Wiring
-from canviz.adapters.taps import Tap, sums_to_one
-from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
+from canviz.adapters.runner import ForwardOutput, Runner, Wiring
 from canviz.arrays import Array, sigmoid
+from canviz.capabilities import UNLABELLED, AttentionSite, GateSite
 from canviz.data.batch import Dataset
 from canviz.errors import InputError
 
@@ -27,8 +27,9 @@ def probe_rows(data: Dataset) -> Array:
     return np.asarray(filled[np.linspace(0, len(filled) - 1, PROBE_ROWS).astype(int)])
 
 
-def gives_probability(passed: Passed, told: str | None) -> bool:
-    output, sigmoid_gave = passed.output, passed.watch.last_sigmoid
+def gives_probability(forward: ForwardOutput, told: str | None) -> bool:
+    """Whether the output is a probability: as `told`, or as the `forward` pass shows."""
+    output, sigmoid_gave = forward.output, forward.tracer.last_sigmoid
     within = bool(((output >= 0) & (output <= 1)).all())
     if told == "probability" and not within:
         raise InputError(
@@ -45,24 +46,24 @@ def gives_probability(passed: Passed, told: str | None) -> bool:
     )
 
 
-def gate_units(
-    passed: Passed, names: list[str], heads: int | None, layout: Mapping[str, int] | None
-) -> tuple[tuple[GateUnit, ...], int]:
-    """The units and their number of heads: as told, or else one for each submodule."""
+def gate_sites(
+    forward: ForwardOutput, names: list[str], heads: int | None, layout: Mapping[str, int] | None
+) -> list[GateSite]:
+    """A site for each sequence with gates. It has `heads`, or else one for each submodule."""
     widths: dict[int, list[int]] = {}
-    for tap in (tap for tap in passed.watch.taps if tap.is_gate):
-        gate = passed.watch.gates[tap][passed.watch.masks[tap.sequence]]
+    for hook in (hook for hook in forward.tracer.hooks if hook.is_gate):
+        gate = forward.tracer.gates[hook][forward.tracer.masks[hook.sequence]]
         if len(gate) and not 0 <= gate.min() <= gate.max() <= 1:
             raise InputError(
-                f"The submodule {tap.module!r} gives {float(gate.min()):.3g} to "
+                f"The submodule {hook.module!r} gives {float(gate.min()):.3g} to "
                 f"{float(gate.max()):.3g}, and gates lie between 0 and 1. If `forward` applies "
                 "the sigmoid, pass gate_logits=True."
             )
-        widths.setdefault(tap.sequence, []).append(gate.shape[1])
+        widths.setdefault(hook.sequence, []).append(gate.shape[1])
     if not widths:
-        return (), 1
+        return []
     first = next(iter(widths.values()))
-    if any(sum(own) != sum(first) for own in widths.values()):
+    if any(sum(parts) != sum(first) for parts in widths.values()):
         raise InputError(
             f"The histories' gates differ in number: {[sum(w) for w in widths.values()]}."
         )
@@ -74,29 +75,37 @@ def gate_units(
     )
     if len(fields) != sum(first):
         raise InputError(f"gate_fields= labels {len(fields)} gates, and there are {sum(first)}.")
-    return tuple(GateUnit(names[n], fields, n) for n in widths), heads
+    return [GateSite(names[n], "gates", n, fields=fields, heads=heads) for n in widths]
 
 
-def gate_starts(passed: Passed) -> dict[Tap, int]:
-    taps = [tap for tap in passed.watch.taps if tap.is_gate]
-    starts = np.cumsum([0, *(passed.watch.gates[tap].shape[2] for tap in taps)]).tolist()
-    return dict(zip(taps, starts, strict=False))
+def gate_starts(forward: ForwardOutput) -> dict[Hook, int]:
+    """Where each submodule's gates start, within their site."""
+    starts, filled = {}, Counter[str]()
+    for hook in (hook for hook in forward.tracer.hooks if hook.is_gate):
+        starts[hook] = filled[hook.site]
+        filled[hook.site] += forward.tracer.gates[hook].shape[2]
+    return starts
 
 
-def with_attention(anatomy: Anatomy, passed: Passed) -> Anatomy:
-    weights = passed.watch.weights
+def attention_sites(
+    forward: ForwardOutput, names: list[str], map_names: Sequence[str]
+) -> list[AttentionSite]:
+    """A site for each of the sequences `names`, if any has attention."""
+    weights = forward.tracer.weights
     by_sequence: dict[int, list[str]] = {}
-    for tap in (tap for tap in passed.watch.taps if not tap.is_gate):
-        by_sequence.setdefault(tap.sequence, []).append(tap.module)
+    for hook in (hook for hook in forward.tracer.hooks if not hook.is_gate):
+        by_sequence.setdefault(hook.sequence, []).append(hook.module)
     maps = max(by_sequence.values(), key=len, default=[])
-    if any(len(own) not in (1, len(maps)) for own in by_sequence.values()):
+    if any(len(nets) not in (1, len(maps)) for nets in by_sequence.values()):
         raise InputError("Each history should have one attention net, or all the same number.")
-    return replace(
-        anatomy,
-        has_attention=bool(weights),
-        normalised=all(sums_to_one(own.nan_to_num()) for own in weights.values()),
-        attention_maps=tuple(maps) if len(maps) > 1 else (),
-    )
+    if not weights:
+        return []
+    normalised = all(sums_to_one(cells.nan_to_num()) for cells in weights.values())
+    labels = tuple(map_names if len(map_names) == len(maps) else maps) if len(maps) > 1 else ()
+    return [
+        AttentionSite(name, "attention", number, maps=labels, normalised=normalised)
+        for number, name in enumerate(names)
+    ]
 
 
 def survives_empty_histories(runner: Runner, wiring: Wiring, empty: PaddedBatch) -> bool:
@@ -110,6 +119,7 @@ def survives_empty_histories(runner: Runner, wiring: Wiring, empty: PaddedBatch)
 
 
 def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
+    """Raise InputError unless the `logits` are finite, and the same in any batch."""
     if not np.isfinite(logits).all():
         raise InputError(f"The model gives NaN or infinity for row {np.isfinite(logits).argmin()}.")
     for rows in np.split(probe_rows(data)[::9][:4], 2):
@@ -124,15 +134,15 @@ def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
 
 def masked_with_history(probe: Probe, name: str) -> bool:
     """Whether the model passes over a column's cells wherever the probe's history has none."""
-    own = probe.whole[name]
-    if own.shape[:2] != probe.real.shape:
+    column = probe.whole[name]
+    if column.shape[:2] != probe.real.shape:
         return False
     short = probe.hiding(probe.some(), "compact")
-    real = short.masks[probe.sequence].reshape(*probe.real.shape, *[1] * (own.ndim - 2))
-    other = probe.random.permutation(own.reshape(-1, *own.shape[2:])).reshape(own.shape)
+    real = short.masks[probe.sequence].reshape(*probe.real.shape, *[1] * (column.ndim - 2))
+    other = probe.random.permutation(column.reshape(-1, *column.shape[2:])).reshape(column.shape)
     plain, at_padding, at_behaviours = (
         probe.output(short.with_arrays({name: cells}))
-        for cells in (own, np.where(real, own, other), np.where(real, other, own))
+        for cells in (column, np.where(real, column, other), np.where(real, other, column))
     )
     return probe.alike(plain, at_padding) and not probe.alike(plain, at_behaviours)
 
@@ -148,7 +158,7 @@ def require_untouched(
     rows = np.unique(np.linspace(0, len(logits) - 1, UNTOUCHED_ROWS).astype(int))
     padded = PaddedBatch(feeder, feeder.data.batch(rows))
     names = [name for name in feeder.names if name in feeder.used or name in feeder.lengths]
-    given = {name: own for name in names if (own := untouched(name, rows)) is not None}
+    given = {name: column for name in names if (column := untouched(name, rows)) is not None}
     gap = np.abs(sigmoid(model.score_padded(padded.with_arrays(given))) - sigmoid(logits[rows]))
     if gap.max() > _tolerance(model):
         moved = [repr(name) for name in given if not np.array_equal(given[name], padded[name])]

@@ -139,14 +139,14 @@ class Feeder:
         stored = self.data.batch(batch.rows).histories
         for own, whole in zip(batch.histories, stored, strict=True):
             added, present = own.back == ADDED, np.zeros(len(whole), bool)
-            ends = np.bincount(whole.owner, minlength=len(batch)).cumsum()
-            present[(ends[own.owner] - 1 - own.back)[~added]] = True
+            ends = np.bincount(whole.batch_index, minlength=len(batch)).cumsum()
+            present[(ends[own.batch_index] - 1 - own.back)[~added]] = True
             joined = (
                 np.append(getattr(whole, part.name), getattr(own, part.name)[added])
                 for part in fields(History)
             )
             history = History(*joined)
-            order = np.argsort(history.owner, kind="stable")
+            order = np.argsort(history.batch_index, kind="stable")
             histories.append(history.keep(order))
             kept.append(np.append(present, added[added])[order])
         return replace(batch, histories=tuple(histories)), np.concatenate(kept)
@@ -154,16 +154,16 @@ class Feeder:
     def places(self, batch: Batch, sequence: int) -> Array:
         """Each behaviour's slot. Negative for one that is pushed out by those added after it."""
         history, slots = batch.histories[sequence], self.slots[sequence]
-        length = np.bincount(history.owner, minlength=len(batch))
-        back = (length.cumsum() - 1)[history.owner] - np.arange(len(history))
-        length = length.clip(max=slots.count)[history.owner]
+        length = np.bincount(history.batch_index, minlength=len(batch))
+        back = (length.cumsum() - 1)[history.batch_index] - np.arange(len(history))
+        length = length.clip(max=slots.count)[history.batch_index]
         place = back if self.layout.newest_first else length - 1 - back
         return np.where(back < slots.count, place + (slots.count - length) * slots.pads_left, -1)
 
     def padded(self, batch: Batch, sequence: int, places: Array, values: Array, pad: Any) -> Array:
         shape = len(batch), self.slots[sequence].count, *values.shape[1:]
         cells, fits = np.full(shape, pad, values.dtype), places >= 0
-        cells[batch.histories[sequence].owner[fits], places[fits]] = values[fits]
+        cells[batch.histories[sequence].batch_index[fits], places[fits]] = values[fits]
         return cells
 
     def array(self, name: str, batch: Batch, places: list[Array], lengths: list[Array]) -> Array:
@@ -183,7 +183,9 @@ class Feeder:
             return self._values(name, column, batch.rows, batch.candidate, swapped)
         history = batch.histories[column.sequence]
         # An added behaviour borrows from the newest stored one whatever its item does not settle.
-        entry = self._stops[batch.rows, column.sequence][history.owner] - 1 - history.back.clip(0)
+        entry = (
+            self._stops[batch.rows, column.sequence][history.batch_index] - 1 - history.back.clip(0)
+        )
         values = self._values(name, column, entry.clip(0), history.item, history.back == ADDED)
         pad = self.layout.pad if column.by_item is not None and values.dtype.kind != "f" else 0
         pad = pad if values.dtype == object or isinstance(pad, int) else 0
@@ -194,7 +196,7 @@ class Feeder:
             slot = np.arange(slots.count)[:: -1 if slots.pads_left else 1]
             unused = slot >= self._counts[batch.rows, column.sequence, None]
             fits = places[column.sequence] >= 0
-            unused[history.owner[fits], places[column.sequence][fits]] = False
+            unused[history.batch_index[fits], places[column.sequence][fits]] = False
             cells[unused] = column.cells[batch.rows][unused]
         return cells
 

@@ -83,12 +83,12 @@ def _as_if_absent(probe: Probe, pools: Sequence[Pool]) -> bool:
 
     That can be seen only where the others stay put: positions count from one end or by the slot.
     """
-    trials: list[tuple[Array, Way]] = [
+    removals: list[tuple[Array, Way]] = [
         (probe.oldest, "compact"),
         (probe.newest, "compact"),
         (probe.some(), "blank"),
     ]
-    for marks, way in trials:
+    for marks, way in removals:
         without = probe.hiding(marks, way)
         inside = probe.output(probe.whole, pools, marks)
         with suppress(InputError):  # a model may not run with a gap, or with its padding left out
@@ -113,13 +113,13 @@ def _reads_padding(probe: Probe, pools: Sequence[Pool]) -> bool:
 def _pools_positions(probe: Probe, pools: Sequence[Pool]) -> bool:
     """Positions that are added and then summed give one total in any order, but not once closed
     up. They show in what is pooled."""
-    own, reordered = (
+    whole, reordered = (
         probe.calls(rows, (), probe.real & False) for rows in (probe.whole, probe.reordered())
     )
     for pool in pools:
         one, other = (
             calls[pool.place].operands[pool.operand].flatten().float().sort().values
-            for calls in (own, reordered)
+            for calls in (whole, reordered)
         )
         if not torch.allclose(one, other, rtol=1e-3, atol=1e-5, equal_nan=True):
             return True
@@ -159,7 +159,7 @@ def _stepped_through(probe: Probe, padded: PaddedBatch) -> Tensor | None:
             continue
         taken[id(vectors)] += sum(result.ndim == 2 for result in call.results)
         if taken[id(vectors)] >= min(int(real.sum(1).max()), 3):
-            for own in (vectors, vectors.transpose(0, 1)):
-                if own.shape[:2] == real.shape:
-                    return torch.where(real[..., None], own, 0).sort(1).values
+            for steps in (vectors, vectors.transpose(0, 1)):
+                if steps.shape[:2] == real.shape:
+                    return torch.where(real[..., None], steps, 0).sort(1).values
     return None

@@ -50,16 +50,16 @@ class PaddedBatch:
                 source, way = whole, ways[number]
                 keep = feed = kept[whole.sequence == number]
             history, places = source.histories[number], feeder.places(source, number)
-            any_kept = np.bincount(history.owner[keep], minlength=len(whole)) > 0
+            any_kept = np.bincount(history.batch_index[keep], minlength=len(whole)) > 0
             if way in ("inside", "inside always"):
-                feed = any_kept[history.owner] | (way == "inside always")
-            counted = any_kept[history.owner] if way == "blank" else feed
+                feed = any_kept[history.batch_index] | (way == "inside always")
+            counted = any_kept[history.batch_index] if way == "blank" else feed
             fed.append(history if feed.all() else history.keep(feed))
             self.places.append(places[keep])
             self._fed_places.append(places[feed])
             self.masks.append(feeder.padded(source, number, places, feed, False))
             self.hidden.append(feeder.padded(source, number, places, feed & ~keep, False))
-            owner = history.owner[counted & (places >= 0)]
+            owner = history.batch_index[counted & (places >= 0)]
             self.lengths.append(np.bincount(owner, minlength=len(whole)))
         self._fed = replace(whole, histories=tuple(fed))
         self._whole = None if kept is None else whole
@@ -83,7 +83,7 @@ class PaddedBatch:
     def packed(self, sequence: int, cells: Array) -> Array:
         """[cases, slots, ...] to [behaviours, ...], with zeros for any that was not fed."""
         places = self.places[sequence]
-        values = cells[self.batch.histories[sequence].owner, places]
+        values = cells[self.batch.histories[sequence].batch_index, places]
         values[places < 0] = 0
         return np.asarray(values)
 
@@ -116,7 +116,7 @@ class WithFullCase(PaddedBatch):
         return np.concatenate([part[name] for part in self._parts])
 
 
-class Inputs(Mapping[str, Any]):
+class FeedBatch(Mapping[str, Any]):
     """A tensor for each column: [rows], or [rows, length] for a list. Text stays an array."""
 
     def __init__(self, padded: PaddedBatch, rows: Array, like: Tensor) -> None:

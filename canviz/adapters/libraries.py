@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from canviz.adapters.inputs import Inputs
+from canviz.adapters.inputs import FeedBatch
 from canviz.adapters.module_adapter import ModuleAdapter
 from canviz.errors import InputError
 from canviz.tables.reader import Rows
@@ -28,10 +28,11 @@ def import_deepctr() -> ModuleType:
 
 
 def deepctr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleAdapter:
+    """An adapter for DeepCTR-Torch's DIN `model` and its `rows`. `options` are `canviz.adapt`'s."""
     _require(model, "DeepCTR-Torch", "feature_index", "history_feature_list", "attention")
     lengths = {column.length_name for column in model.history_feature_columns}
 
-    def feed(copy: Any, batch: Inputs) -> Tensor:
+    def feed(copy: Any, batch: FeedBatch) -> Tensor:
         columns = {
             name: batch.length if name in lengths and name not in batch else batch[name]
             for name in copy.feature_index
@@ -47,7 +48,7 @@ def deepctr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
         return output
 
     item = model.history_feature_list[0]
-    own: dict[str, Any] = {
+    described: dict[str, Any] = {
         "name": "deepctr-din",
         "description": "DeepCTR-Torch DIN",
         "attention": "attention.local_att",
@@ -57,15 +58,17 @@ def deepctr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
         "length": model.history_feature_columns[0].maxlen,
         "padding": "right",
     }
-    return ModuleAdapter(model, feed, rows, output="probability", **own | options)
+    return ModuleAdapter(model, feed, rows, output="probability", **described | options)
 
 
 def rechub_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleAdapter:
     """It has no mask, so its scores depend on how the rows are padded: give them as it saw them."""
     _require(model, "torch-rechub", "history_features", "target_features", "attention_layers")
-    histories, targets = (_names(own) for own in (model.history_features, model.target_features))
+    histories, targets = (
+        _names(features) for features in (model.history_features, model.target_features)
+    )
     names = [*_names(model.features), *histories, *targets]
-    own: dict[str, Any] = {
+    described: dict[str, Any] = {
         "name": "rechub-din",
         "description": "torch-rechub DIN",
         "attention": "attention_layers.*.attention",
@@ -75,26 +78,27 @@ def rechub_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleAd
         "item_columns": targets[1 : len(histories)],
     }
 
-    def feed(copy: Any, batch: Inputs) -> Any:
+    def feed(copy: Any, batch: FeedBatch) -> Any:
         return copy({name: batch[name] for name in names})
 
-    return ModuleAdapter(model, feed, rows, output="probability", **own | options)
+    return ModuleAdapter(model, feed, rows, output="probability", **described | options)
 
 
 def fuxictr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleAdapter:
+    """An adapter for FuxiCTR's DIN `model` and its `rows`. `options` are `canviz.adapt`'s."""
     _require(model, "FuxiCTR", "feature_map", "din_target_field", "din_sequence_field")
     features = model.feature_map.features
     names = [name for name, spec in features.items() if spec["type"] != "meta"]
     targets, sequences = (
-        [[entry] if isinstance(entry, str) else list(entry) for entry in own]
-        for own in (model.din_target_field, model.din_sequence_field)
+        [[entry] if isinstance(entry, str) else list(entry) for entry in given]
+        for given in (model.din_target_field, model.din_sequence_field)
     )
     # An attention on the item opens a history. One on another field reads the last history again.
     attention: dict[str, list[str]] = {}
     for number, (target, sequence) in enumerate(zip(targets, sequences, strict=True)):
         history = sequence[0] if target[0] == targets[0][0] else list(attention)[-1]
         attention.setdefault(history, []).append(f"attention_layers.{number}.attention_layer")
-    own: dict[str, Any] = {
+    described: dict[str, Any] = {
         "name": "fuxictr-din",
         "description": "FuxiCTR DIN",
         "attention": attention if rows is not None else "attention_layers.*.attention_layer",
@@ -105,10 +109,10 @@ def fuxictr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
         "item_columns": [name for target in targets for name in target if name != targets[0][0]],
     }
 
-    def feed(copy: Any, batch: Inputs) -> Any:
+    def feed(copy: Any, batch: FeedBatch) -> Any:
         return copy({name: batch[name] for name in names})["y_pred"]
 
-    return ModuleAdapter(model, feed, rows, output="probability", **own | options)
+    return ModuleAdapter(model, feed, rows, output="probability", **described | options)
 
 
 def _names(features: Iterable[Any]) -> list[str]:

@@ -32,12 +32,12 @@ from canviz.adapters.rivals import inexact_ranks
 from canviz.adapters.runner import Feed, Runner, Wiring
 from canviz.adapters.sample import Layout, Sample, read_sample, require_column
 from canviz.adapters.sample_run import require_same_cases, sample_run
-from canviz.adapters.submodules import Names, find_taps, likely_submodules, private_copy, unwrapped
-from canviz.anatomy import Anatomy
+from canviz.adapters.submodules import Names, find_hooks, likely_submodules, private_copy, unwrapped
+from canviz.capabilities import Capabilities
 from canviz.errors import InputError
 from canviz.model import score_cases
 from canviz.runs.manifest import Metrics
-from canviz.runs.run import Member, Run
+from canviz.runs.run import ModelInfo, Run
 from canviz.runs.writer import parquet_bytes, write_whole
 from canviz.tables.column import is_list, list_lengths
 from canviz.tables.reader import Rows, read_table
@@ -100,10 +100,10 @@ class ModuleAdapter(Adapter):
     def __repr__(self) -> str:
         return f"<canviz adapter {self.name!r}: open it with canviz.open(adapter)>"
 
-    def own_run(self) -> Run | None:
-        return None if self.rows is None else self._own_run
+    def run_of_rows(self) -> Run | None:
+        return None if self.rows is None else self._run_of_rows
 
-    def members(self, run: Run) -> dict[str, Member]:
+    def models(self, run: Run) -> dict[str, ModelInfo]:
         data, runner = run.data, Runner(private_copy(self.model).requires_grad_(False))
         sample = None if self.rows is None else self._sample
         model = self._wired(runner, self._feeder(run, sample), self.output)
@@ -117,9 +117,9 @@ class ModuleAdapter(Adapter):
         if self.predictions is not None:
             checks.require_predictions(model, logits, self._predictions)
         model = self._explainable(model)
-        records = self._training_table(model.anatomy)
-        member = Member(
-            anatomy=model.anatomy,
+        records = self._training_table(model.capabilities)
+        info = ModelInfo(
+            capabilities=model.capabilities,
             logits=logits,
             metrics=Metrics.of(data.cases, logits),
             load=lambda: model,
@@ -127,7 +127,7 @@ class ModuleAdapter(Adapter):
             records=records.copy,
             known_items=feeder.known_items(),
         )
-        return {self.name: member}
+        return {self.name: info}
 
     def record(
         self,
@@ -141,7 +141,7 @@ class ModuleAdapter(Adapter):
             raise InputError(
                 "record() reads gates and attention on the adapter's rows: pass rows=."
             )
-        feeder = self._own_feeder
+        feeder = self._feeder_of_rows
         # A whole copy: a pass can change weights, as a lookup with max_norm does.
         live = Runner(private_copy(self.model))
         model, batch = self._wired(live, feeder, "logit"), probe_batch(feeder.data)
@@ -154,7 +154,7 @@ class ModuleAdapter(Adapter):
                 if v is not None
             }
             | gradient_norms(self.model, lambda name: _group(name, self.model, model.wiring))
-            | readings(model.anatomy, batch, model.trace(batch))
+            | readings(batch, model.trace(batch))
         )
 
     def save_training(self, path: str | PathLike[str]) -> None:
@@ -184,13 +184,13 @@ class ModuleAdapter(Adapter):
         return item_columns(self._sample, self.item_columns, self._not_inputs)
 
     @cached_property
-    def _own_run(self) -> Run:
+    def _run_of_rows(self) -> Run:
         title = Path(self.rows).name if isinstance(self.rows, str | PathLike) else "Sample rows"
         return sample_run(self._sample, self._of_items, self.items, title, self._not_inputs)
 
     @cached_property
-    def _own_feeder(self) -> Feeder:
-        return self._feeder(self._own_run, self._sample)
+    def _feeder_of_rows(self) -> Feeder:
+        return self._feeder(self._run_of_rows, self._sample)
 
     @property
     def _predictions(self) -> Any:
@@ -226,30 +226,31 @@ class ModuleAdapter(Adapter):
         """With a way to hide each history's behaviours, and any reason for inexact ranks."""
         probes = _probes(model)
         found = [told_hiding(self.hiding) if self.hiding else measure_hiding(p) for p in probes]
-        notes = list(dict.fromkeys(own.note for own in found if own.note))
+        notes = list(dict.fromkeys(hiding.note for hiding in found if hiding.note))
         if model.wiring.zero_nan:
             notes.append("has its NaN for an empty history taken as zero")
         inexact = ""
         if self.rows is not None:
             inexact = inexact_ranks(max(probes, key=lambda probe: len(probe.rows)))
-        pools = tuple(pool for own in found for pool in own.pools)
-        held = tuple(lookup for own in found for lookup in own.held)
+        pools = tuple(pool for hiding in found for pool in hiding.pools)
+        held = tuple(lookup for hiding in found for lookup in hiding.held)
         return AdaptedModule(
             model.runner,
             replace(model.wiring, pools=pools, held=held),
             model.feeder,
-            replace(model.anatomy, hiding=", and ".join(notes), inexact_ranks=inexact),
-            [own.way for own in found],
+            replace(model.capabilities, hiding=", and ".join(notes), inexact_ranks=inexact),
+            [hiding.way for hiding in found],
         )
 
     def _wired(self, runner: Runner, feeder: Feeder, output: str | None) -> AdaptedModule:
         data = feeder.data
         names, rows = [sequence.name for sequence in data.schema.sequences], checks.probe_rows(data)
         keys = names if self.rows is None else [h.column for h in self._sample.histories]
+        scopes = dict(zip(keys, names, strict=True))
         probe, wiring = PaddedBatch(feeder, data.batch(rows)), Wiring(self.feed)
         empty = PaddedBatch(feeder, data.batch(rows, np.ones((len(rows), len(names)), bool)))
         likely = likely_submodules(
-            runner.module, lambda: next(runner.passes(wiring, probe)).watch.masks
+            runner.module, lambda: next(runner.passes(wiring, probe)).tracer.masks
         )
         if not checks.survives_empty_histories(runner, wiring, empty):
             wiring = replace(wiring, zero_nan=True)
@@ -261,42 +262,36 @@ class ModuleAdapter(Adapter):
         plain = next(runner.passes(wiring, probe, follow=True))
         wiring = replace(wiring, gives_probability=checks.gives_probability(plain, output))
         try:
-            taps = find_taps(runner.module, self.gates, keys, True)
-            taps += find_taps(runner.module, self.attention, keys, False)
-            if both := {t.module for t in taps if t.is_gate} & {
-                t.module for t in taps if not t.is_gate
+            hooks = find_hooks(runner.module, self.gates, scopes, True)
+            hooks += find_hooks(runner.module, self.attention, scopes, False)
+            if both := {t.module for t in hooks if t.is_gate} & {
+                t.module for t in hooks if not t.is_gate
             }:
                 raise InputError(f"{both.pop()!r} is named both as gates and as attention.")
-            wiring = replace(wiring, taps=tuple(taps), gate_logits=self.gate_logits)
-            passed = next(runner.passes(wiring, probe, follow=True))
-            units, heads = checks.gate_units(passed, names, self.heads, self.gate_fields)
+            wiring = replace(wiring, hooks=tuple(hooks), gate_logits=self.gate_logits)
+            forward = next(runner.passes(wiring, probe, follow=True))
+            gates = checks.gate_sites(forward, names, self.heads, self.gate_fields)
         except InputError as error:
             offer = f" Likely: {', '.join(filter(None, likely))}." if any(likely) else ""
             raise InputError(f"{error}{offer}") from error
-        anatomy = Anatomy(
+        capabilities = Capabilities(
             kind="adapted",
             description=self.description or type(self.model).__name__,
-            gate_units=units,
-            heads=heads,
-            own=False,
-            quick=False,
+            sites=(*checks.attention_sites(forward, names, self.attention_names), *gates),
             likely_gates=likely[0],
             likely_attention=likely[1],
         )
-        anatomy = checks.with_attention(anatomy, passed)
-        if len(self.attention_names) == len(anatomy.attention_maps):
-            anatomy = replace(anatomy, attention_maps=tuple(self.attention_names))
         return AdaptedModule(
-            runner, replace(wiring, gate_starts=checks.gate_starts(passed)), feeder, anatomy
+            runner, replace(wiring, gate_starts=checks.gate_starts(forward)), feeder, capabilities
         )
 
-    def _training_table(self, anatomy: Anatomy) -> pd.DataFrame:
+    def _training_table(self, capabilities: Capabilities) -> pd.DataFrame:
         table = pd.DataFrame(self._records)
         if self.training is not None:
             table = read_table(self.training).rows.to_pandas()
             require_column(dict(table), "step", "training=")
-        if "gate_shut" in table and anatomy.has_gates:
-            recorded, present = len(table["gate_shut"].iloc[0]), anatomy.head_gates.size
+        if "gate_shut" in table and capabilities.has_gates:
+            recorded, present = len(table["gate_shut"].iloc[0]), capabilities.head_gates.size
             if recorded != present:
                 raise InputError(
                     f"training= has readings of {recorded} gates; the model has {present}."
@@ -324,8 +319,8 @@ def _with_masked_columns(sample: Sample, model: AdaptedModule) -> Sample:
 
 
 def _group(name: str, module: nn.Module, wiring: Wiring) -> str:
-    for tap in wiring.taps:
-        if name.startswith(f"{tap.module}."):
-            return "gates" if tap.is_gate else "attention"
-    owner = module.get_submodule(name.rpartition(".")[0])
-    return "embeddings" if isinstance(owner, nn.Embedding | nn.EmbeddingBag) else "tower"
+    for hook in wiring.hooks:
+        if name.startswith(f"{hook.module}."):
+            return "gates" if hook.is_gate else "attention"
+    holder = module.get_submodule(name.rpartition(".")[0])
+    return "embeddings" if isinstance(holder, nn.Embedding | nn.EmbeddingBag) else "tower"

@@ -22,8 +22,8 @@ def model_names(stems: Iterable[str]) -> dict[str, str]:
     plain = {stem: _plain(_plain(stem.lower())[:MAX_LENGTH]) or DEFAULT_NAME for stem in stems}
     usual = [name.replace("_", "-") for name in plain.values()]
     names: dict[str, str] = {}
-    for (stem, own), hyphenated in zip(plain.items(), usual, strict=True):
-        name = wanted = hyphenated if usual.count(hyphenated) == 1 else own
+    for (stem, spelt), hyphenated in zip(plain.items(), usual, strict=True):
+        name = wanted = hyphenated if usual.count(hyphenated) == 1 else spelt
         number = 1
         while name in names.values() or (number > 1 and name in usual):
             number += 1

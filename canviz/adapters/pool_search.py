@@ -34,7 +34,8 @@ def find_pools(probe: Probe, columns: Collection[str]) -> list[Pool] | None:
         undisturbed = probe.alike(probe.output(probe.whole, pools, marks & False), plain)
         # With all but one hidden, a search for the top few has to take hidden ones too.
         leaks = any(
-            _leaks(probe, pools, own, columns) for own in (marks, probe.real & ~probe.one_a_row())
+            _leaks(probe, pools, hidden, columns)
+            for hidden in (marks, probe.real & ~probe.one_a_row())
         )
     except InputError:  # the model does not run like that
         return None
@@ -42,10 +43,10 @@ def find_pools(probe: Probe, columns: Collection[str]) -> list[Pool] | None:
 
 
 def _leaks(probe: Probe, pools: list[Pool], marks: Array, columns: Collection[str]) -> bool:
-    own, swapped = (
+    plain, swapped = (
         probe.output(rows, pools, marks) for rows in (probe.whole, probe.replaced(marks, columns))
     )
-    return not probe.alike(own, swapped)
+    return not probe.alike(plain, swapped)
 
 
 def _search(probe: Probe, columns: Collection[str]) -> list[Pool]:
@@ -104,10 +105,10 @@ def _softmax_before(
         if (shape[0], shape[call.dim]) != marks.shape:
             continue
         pool = Pool(place, "softmax", 0, Cells(call.dim % len(shape), 0), probe.sequence)
-        own, other = (
+        plain, other = (
             probe.calls(rows, [*pools, pool], marks)[total] for rows in (probe.whole, swapped)
         )
-        if _changed(own.results[0], other.results[0]) is None:
+        if _changed(plain.results[0], other.results[0]) is None:
             return [pool]
     return []
 
@@ -128,7 +129,9 @@ class _Swap:
             if place in done or place not in after or call.kind == "count":
                 continue
             changes = map(_changed, call.results, after[place].results, strict=False)
-            spread = [own for own in changes if own is not None and not self._cells(own)]
+            spread = [
+                change for change in changes if change is not None and not self._cells(change)
+            ]
             if spread and (found := list(self._operands(place, call, after[place], spread[0]))):
                 return found
         return []
@@ -162,7 +165,7 @@ class _Swap:
             layouts = () if changed is None else self._cells(changed)
             if call.kind == "softmax" and call.dim is not None:
                 axis = call.dim % call.operands[0].ndim
-                layouts = tuple(own for own in layouts if own.axis == axis)
+                layouts = tuple(layout for layout in layouts if layout.axis == axis)
             if len(layouts) != 1 or (call.kind == "attention" and number != 1):  # 1: the keys
                 continue
             if call.kind != "pick" or self._reads_newest(layouts[0], spread):

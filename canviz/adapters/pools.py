@@ -110,7 +110,7 @@ class Pooling(TorchFunctionMode):
             else:
                 output, state = self._skipping(pool, layer, input, hx)
             if self._recording:
-                given, gave = ([_steps(layer, own)[0]] for own in (input, output))
+                given, gave = ([_steps(layer, side)[0]] for side in (input, output))
                 self.calls[place] = Call(
                     "recurrence", name, self._copied(given), self._copied([gave, state])
                 )
@@ -125,10 +125,11 @@ class Pooling(TorchFunctionMode):
     def _copied(self, nested: Any) -> list[Tensor]:
         """Safe from later changes in place. A loop over one tensor's steps copies it once."""
         copies = []
-        for own in tensors_in(nested):
-            key = id(own), own._version
+        for tensor in tensors_in(nested):
+            key = id(tensor), tensor._version
             if key not in self._copies:
-                self._copies[key] = own, own if isinstance(own, nn.Parameter) else own.clone()
+                copy = tensor if isinstance(tensor, nn.Parameter) else tensor.clone()
+                self._copies[key] = tensor, copy
             copies.append(self._copies[key][1])
         return copies
 
@@ -146,8 +147,8 @@ class Pooling(TorchFunctionMode):
         if pool.kind == "pick":
             shift = pool.cells.spread(self._to_older(hidden, real), real, operand)
             axis = pool.cells.axis
-            own = torch.arange(operand.shape[axis], device=operand.device)
-            index = own.reshape(-1, *[1] * (operand.ndim - axis - 1)) + shift
+            steps = torch.arange(operand.shape[axis], device=operand.device)
+            index = steps.reshape(-1, *[1] * (operand.ndim - axis - 1)) + shift
             return operand.gather(axis, index.expand(operand.shape))
         lowest = torch.finfo(operand.dtype).min
         return operand.masked_fill(self._marks(pool, operand), 0 if pool.kind == "sum" else lowest)
@@ -167,14 +168,15 @@ class Pooling(TorchFunctionMode):
     ) -> tuple[Any, dict[str, Any]]:
         bias = self._marks(pool, keys).to(keys.dtype) * (torch.finfo(keys.dtype).min / 4)
         if name == "multi_head_attention_forward":  # whose keys are [slots, rows, width]
-            own = kwargs.get("key_padding_mask")
-            own = ~own if own is not None and own.dtype == torch.bool else own
-            return args, kwargs | {"key_padding_mask": _added(bias[..., 0].T, own)}
+            their_mask = kwargs.get("key_padding_mask")
+            if their_mask is not None and their_mask.dtype == torch.bool:
+                their_mask = ~their_mask
+            return args, kwargs | {"key_padding_mask": _added(bias[..., 0].T, their_mask)}
         kwargs = dict(zip(("attn_mask", "dropout_p", "is_causal"), args[3:], strict=False)) | kwargs
-        own = kwargs.get("attn_mask")
+        their_mask = kwargs.get("attn_mask")
         if kwargs.get("is_causal"):
-            own = keys.new_ones(args[0].shape[-2], keys.shape[-2], dtype=torch.bool).tril()
-        return args[:3], kwargs | {"attn_mask": _added(bias.mT, own), "is_causal": False}
+            their_mask = keys.new_ones(args[0].shape[-2], keys.shape[-2], dtype=torch.bool).tril()
+        return args[:3], kwargs | {"attn_mask": _added(bias.mT, their_mask), "is_causal": False}
 
     def _without_ids(
         self, pool: Pool, args: Any, kwargs: dict[str, Any]

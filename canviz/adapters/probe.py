@@ -27,14 +27,15 @@ class Probe:
 
     def __init__(self, runner: Runner, wiring: Wiring, feeder: Feeder, sequence: int) -> None:
         self.runner, self.feeder, self.sequence = runner, feeder, sequence
-        self._wiring, self.random = replace(wiring, taps=()), np.random.default_rng(0)
+        self._wiring, self.random = replace(wiring, hooks=()), np.random.default_rng(0)
         length = (feeder.data.cases.stop - feeder.data.cases.start)[:, sequence]
         rows = np.argsort(length, kind="stable")[np.count_nonzero(length < 2) :]
-        count = np.clip(CELLS_PER_PASS // sum(own.count for own in feeder.slots), 5, PROBE_ROWS)
+        count = np.clip(CELLS_PER_PASS // sum(slots.count for slots in feeder.slots), 5, PROBE_ROWS)
         self.rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)] if len(rows) else rows
 
     @cached_property
     def whole(self) -> PaddedBatch:
+        """The probe's rows, with nothing hidden."""
         return PaddedBatch(self.feeder, self.feeder.data.batch(self.rows))
 
     @cached_property
@@ -51,7 +52,7 @@ class Probe:
     def oldest(self) -> Array:
         """[rows, slots]: True at each row's oldest behaviour."""
         history = self.whole.batch.histories[self.sequence]
-        return self._cells(history.back == self.real.sum(1)[history.owner] - 1)
+        return self._cells(history.back == self.real.sum(1)[history.batch_index] - 1)
 
     @property
     def columns(self) -> list[str]:
@@ -63,7 +64,7 @@ class Probe:
         length, history = self.real.sum(1), self.whole.batch.histories[self.sequence]
         back = self.random.integers(length)
         back[::4], back[2::8] = 0, length[2::8] - 1
-        return self._cells(history.back == back[history.owner])
+        return self._cells(history.back == back[history.batch_index])
 
     def some(self) -> Array:
         """[rows, slots]: about half of the behaviours, and never all of a row's."""
@@ -165,7 +166,7 @@ class _Counted(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result, caller = func(*args, **kwargs or {}), sys._getframe(1)
-        if any(own.is_floating_point() for own in tensors_in([result])):
+        if any(t.is_floating_point() for t in tensors_in([result])):
             self.turns[func, caller.f_code, caller.f_lasti] += 1
         return result
 

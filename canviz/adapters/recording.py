@@ -1,7 +1,7 @@
 """A model that cannot be run here, known by the scores, attention and gates that it once gave."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -18,14 +18,14 @@ from canviz.adapters.item_columns import item_columns
 from canviz.adapters.names import DEFAULT_NAME, model_names
 from canviz.adapters.sample import Layout, Sample, listing, read_sample
 from canviz.adapters.sample_run import require_same_cases, sample_run
-from canviz.adapters.traces import attention_trace, gate_trace
-from canviz.anatomy import UNLABELLED, Anatomy, GateUnit
+from canviz.adapters.traces import assemble_trace
 from canviz.arrays import Array, group_sums, logit_of
+from canviz.capabilities import UNLABELLED, AnySite, AttentionSite, Capabilities, GateSite, Site
 from canviz.data.batch import Batch
 from canviz.errors import InputError
-from canviz.model import UNCHANGED, Intervention, Model, Trace
+from canviz.model import UNCHANGED, Interventions, Model, Trace
 from canviz.runs.manifest import Metrics
-from canviz.runs.run import Member, Run
+from canviz.runs.run import ModelInfo, Run
 from canviz.tables.column import is_list, list_lengths
 from canviz.tables.reader import Rows
 
@@ -35,26 +35,29 @@ _Columns = dict[tuple[str, int], str]  # of one model, by what is recorded and o
 
 @dataclass(frozen=True)
 class RecordedModel(Model):
-    anatomy: Anatomy
+    """It gives what was recorded for a stored case, and cannot be changed."""
+
+    capabilities: Capabilities
     logits: Array
     stops: Array  # [cases, sequences]: where each history ends in the next two
     attention: dict[int, tuple[Array, Array]]  # by sequence: [behaviours, 1], on padding [cases, 1]
     gates: dict[int, Array]  # by sequence: [behaviours, width]
 
-    def trace(self, batch: Batch, edit: Intervention = UNCHANGED) -> Trace:
-        sequences, gates = [], []
-        for number, history in enumerate(batch.histories):
-            entry = self.stops[batch.rows, number][history.owner] - 1 - history.back
-            weights = on_padding = None
-            if number in self.attention:
-                weights, on_padding = (
-                    self.attention[number][0][entry],
-                    self.attention[number][1][batch.rows],
-                )
-            sequences.append(attention_trace(self.anatomy, history, weights, on_padding))
-            if number in self.gates:
-                gates.append(gate_trace(history, sequences[-1], self.gates[number][entry]))
-        return Trace(self.logits[batch.rows], tuple(sequences), tuple(gates))
+    def trace(
+        self, batch: Batch, edit: Interventions = UNCHANGED, also: Sequence[Site] = ()
+    ) -> Trace:
+        if edit:
+            raise ValueError("A recording cannot be asked again.")
+        entries = [
+            self.stops[batch.rows, number][history.batch_index] - 1 - history.back
+            for number, history in enumerate(batch.histories)
+        ]
+        attention = {
+            number: (weights[entries[number]], on_padding[batch.rows])
+            for number, (weights, on_padding) in self.attention.items()
+        }
+        gates = {number: values[entries[number]] for number, values in self.gates.items()}
+        return assemble_trace(self.capabilities, batch, self.logits[batch.rows], attention, gates)
 
 
 class Recording(Adapter):
@@ -74,22 +77,22 @@ class Recording(Adapter):
         self._rows, self._items, self._roles = rows, items, roles
         self._layout = Layout(pad, newest_first=newest_first)
 
-    def own_run(self) -> Run:
+    def run_of_rows(self) -> Run:
         sample, recorded = (
             self._sample,
-            [name for own in self._columns.values() for name in own.values()],
+            [name for of_model in self._columns.values() for name in of_model.values()],
         )
         title = Path(self._rows).name if isinstance(self._rows, str | PathLike) else "Recorded rows"
         return sample_run(sample, item_columns(sample, (), recorded), self._items, title, recorded)
 
-    def members(self, run: Run) -> dict[str, Member]:
+    def models(self, run: Run) -> dict[str, ModelInfo]:
         require_same_cases(self._sample, run.data)
-        members = {}
+        models = {}
         for name, columns in self._columns.items():
             model = _model(self._sample, columns, [s.name for s in run.data.schema.sequences])
             metrics = Metrics.of(run.data.cases, model.logits)
-            members[name] = Member(model.anatomy, model.logits, metrics, _constant(model))
-        return members
+            models[name] = ModelInfo(model.capabilities, model.logits, metrics, _constant(model))
+        return models
 
     @cached_property
     def _sample(self) -> Sample:
@@ -111,11 +114,13 @@ class Recording(Adapter):
                     raise InputError(
                         f"{column!r} should end in the history's name: _{' or _'.join(histories)}."
                     )
-                own = found.setdefault(model or DEFAULT_NAME, {})
+                of_model = found.setdefault(model or DEFAULT_NAME, {})
                 what = (number or lists).lower(), histories.index(history) if history else 0
-                if what in own:
-                    raise InputError(f"{own[what]!r} and {column!r} record the same. Drop one.")
-                own[what] = column
+                if what in of_model:
+                    raise InputError(
+                        f"{of_model[what]!r} and {column!r} record the same. Drop one."
+                    )
+                of_model[what] = column
         if not found:
             raise InputError(
                 "A recording needs a column NAME_score or NAME_logit. "
@@ -127,12 +132,14 @@ class Recording(Adapter):
 def _by_name(by_stem: dict[str, _Columns]) -> dict[str, _Columns]:
     """Each stem with a score is a model. Lists with none go to the one that is spelt like them."""
     usual = {stem: model_names([stem])[stem] for stem in by_stem}
-    scored = [stem for stem, own in by_stem.items() if {("score", 0), ("logit", 0)} & own.keys()]
+    scored = [
+        stem for stem, of_model in by_stem.items() if {("score", 0), ("logit", 0)} & of_model.keys()
+    ]
     models: dict[str, _Columns] = {}
-    for stem, own in by_stem.items():
+    for stem, of_model in by_stem.items():
         alike = [other for other in scored if usual[other] == usual[stem]]
-        joins = len(alike) == 1 and not own.keys() & by_stem[alike[0]].keys()
-        models.setdefault(alike[0] if joins else stem, {}).update(own)
+        joins = len(alike) == 1 and not of_model.keys() & by_stem[alike[0]].keys()
+        models.setdefault(alike[0] if joins else stem, {}).update(of_model)
     return {name: models[stem] for stem, name in model_names(models).items()}
 
 
@@ -167,30 +174,27 @@ def _model(sample: Sample, columns: _Columns, names: list[str]) -> RecordedModel
             heads = values.shape[1] if values.ndim == 3 else 1
             gates[number] = values.reshape(len(values), -1)[history.entries]
         else:
-            owner, padding = np.repeat(np.arange(len(listed)), listed), np.abs(values)[:, None]
+            row, padding = np.repeat(np.arange(len(listed)), listed), np.abs(values)[:, None]
             padding[history.entries] = 0
             attention[number] = (
                 values[history.entries, None],
-                group_sums(padding, owner, len(listed)),
+                group_sums(padding, row, len(listed)),
             )
-            totals.append(np.bincount(owner, values, len(listed))[history.length > 0])
-    if len({own.shape[1] for own in gates.values()}) > 1:
+            totals.append(np.bincount(row, values, len(listed))[history.length > 0])
+    if len({values.shape[1] for values in gates.values()}) > 1:
         raise InputError("The histories' gates differ in number.")
     gates = dict(sorted(gates.items()))
-    anatomy = Anatomy(
-        kind="recorded",
-        description="Recorded",
-        has_attention=bool(attention),
-        normalised=bool(np.allclose(np.concatenate(totals), 1, atol=1e-2)),
-        gate_units=tuple(
-            GateUnit(names[n], (UNLABELLED,) * own.shape[1], n) for n, own in gates.items()
-        ),
-        heads=heads,
-        own=False,
-        rescores=False,
-    )
+    normalised = bool(np.allclose(np.concatenate(totals), 1, atol=1e-2))
+    sites: list[AnySite] = []
+    for number, name in enumerate(names):
+        if attention:
+            sites.append(AttentionSite(name, "attention", number, normalised=normalised))
+        if number in gates:
+            fields = (UNLABELLED,) * gates[number].shape[1]
+            sites.append(GateSite(name, "gates", number, fields=fields, heads=heads))
+    capabilities = Capabilities("recorded", "Recorded", tuple(sites), rescores=False)
     stops = np.column_stack([history.length.cumsum() for history in sample.histories])
-    return RecordedModel(anatomy, logits, stops, attention, gates)
+    return RecordedModel(capabilities, logits, stops, attention, gates)
 
 
 def _numbers(column: str, values: pa.Array, depth: int, bounded: bool) -> Array:

@@ -96,14 +96,14 @@ def _may_involve_candidate(feeder: Feeder, name: str, column: Column) -> bool:
 
 def _matters(probe: Probe, name: str, entries: Array | None = None) -> bool:
     """Whether the output moves when the column, or these entries of it, come from other rows."""
-    own = probe.whole[name]
-    other = np.roll(own, 1, 0)
+    cells = probe.whole[name]
+    other = np.roll(cells, 1, 0)
     if entries is None:
-        real, other = probe.whole.masks[probe.feeder.column(name).sequence or 0], own.copy()
-        other[real] = probe.random.permutation(own[real])
+        real, other = probe.whole.masks[probe.feeder.column(name).sequence or 0], cells.copy()
+        other[real] = probe.random.permutation(cells[real])
     else:
-        other = np.where(entries.reshape(own.shape[1:]), other, own)
-    if np.array_equal(own, other):  # these few rows cannot tell
+        other = np.where(entries.reshape(cells.shape[1:]), other, cells)
+    if np.array_equal(cells, other):  # these few rows cannot tell
         return True
     changed = probe.output(probe.whole.with_arrays({name: other}))
     return not probe.alike(probe.output(probe.whole), changed)

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from canviz.adapters.inputs import Inputs, PaddedBatch, WithFullCase
+from canviz.adapters.hooks import Hook, ModuleTracer
+from canviz.adapters.inputs import FeedBatch, PaddedBatch, WithFullCase
 from canviz.adapters.lookups import Lookup, Lookups
 from canviz.adapters.pools import Pool, Pooling
-from canviz.adapters.taps import Tap, Watch
 from canviz.arrays import Array
 from canviz.errors import InputError
-from canviz.model import UNCHANGED, Intervention
+from canviz.model import UNCHANGED, Interventions
 
 CELLS_PER_PASS = 16_000
 
-Feed = Callable[[Any, Inputs], Any]
+Feed = Callable[[Any, FeedBatch], Any]
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,21 @@ class Wiring:
     """How a module is called and read."""
 
     feed: Feed
-    taps: tuple[Tap, ...] = ()
+    hooks: tuple[Hook, ...] = ()
     gate_logits: bool = False
-    gate_starts: dict[Tap, int] = field(default_factory=dict)
+    gate_starts: dict[Hook, int] = field(default_factory=dict)
     gives_probability: bool = False
     zero_nan: bool = False  # an empty history's 0 / 0 is taken as 0
     pools: tuple[Pool, ...] = ()  # where a behaviour that is hidden inside is left out
-    held: tuple[
-        Lookup, ...
-    ] = ()  # of positions, which keep the ids that they have with none hidden
+    held: tuple[Lookup, ...] = ()  # of positions, which keep the ids they have with none hidden
 
 
 @dataclass(frozen=True)
-class Passed:
+class ForwardOutput:
+    """What one pass gave, and what its tracer saw."""
+
     output: Tensor  # [rows], as `feed` returned it
-    watch: Watch
+    tracer: ModuleTracer
     rows: int  # of these, how many were asked for
 
 
@@ -64,14 +64,14 @@ class Runner:
     def once(
         self, wiring: Wiring, padded: PaddedBatch, mode: TorchFunctionMode | None = None
     ) -> Tensor:
-        """The output [rows] of one pass over the whole batch, under `mode`, with no taps.
+        """The output [rows] of one pass over the whole batch, under `mode`, with no hooks.
 
         A probability is given as its logarithm, in which a rare click's changes show too.
         """
-        inputs = Inputs(padded, np.arange(len(padded.batch)), self._like)
-        watch = Watch((), inputs.masks, zero_nan=wiring.zero_nan)
-        with self.lock, torch.no_grad(), watch if wiring.zero_nan else nullcontext():
-            output = self._call(wiring, inputs, watch, mode)
+        inputs = FeedBatch(padded, np.arange(len(padded.batch)), self._like)
+        tracer = ModuleTracer((), inputs.masks, zero_nan=wiring.zero_nan)
+        with self.lock, torch.no_grad(), tracer if wiring.zero_nan else nullcontext():
+            output = self._call(wiring, inputs, tracer, mode)
         numbers = _one_number_a_row(output, len(padded.batch)).float()
         return numbers.clamp(min=1e-30).log() if wiring.gives_probability else numbers
 
@@ -79,34 +79,36 @@ class Runner:
         self, wiring: Wiring, padded: PaddedBatch, rows: Array | None = None
     ) -> dict[Lookup, Tensor]:
         """The ids that the module looks up for these rows of the batch, or for all."""
-        inputs = Inputs(padded, np.arange(len(padded.batch)) if rows is None else rows, self._like)
+        inputs = FeedBatch(
+            padded, np.arange(len(padded.batch)) if rows is None else rows, self._like
+        )
         seen = Lookups()
         with self.lock, torch.no_grad():
-            self._call(replace(wiring, taps=()), inputs, Watch((), inputs.masks), seen)
+            self._call(replace(wiring, hooks=()), inputs, ModuleTracer((), inputs.masks), seen)
         return seen.ids
 
     def passes(
         self,
         wiring: Wiring,
         padded: PaddedBatch,
-        edit: Intervention = UNCHANGED,
+        edit: Interventions = UNCHANGED,
         follow: bool = False,
         gradients: bool = False,
-    ) -> Iterator[Passed]:
+    ) -> Iterator[ForwardOutput]:
         """`follow` finds the attention, which slows every call of torch."""
         cases, slots = len(padded.batch), sum(mask.shape[1] for mask in padded.masks)
-        follow = follow or edit.even_attention or edit.mask_padding
+        follow = follow or any(change.even or change.mask_padding for change in edit.values())
         for rows in np.array_split(
             np.arange(cases), min(-(-cases * slots // CELLS_PER_PASS), cases)
         ):
             source, fed = _rows_to_feed(padded, rows, follow)
-            inputs, pooling = Inputs(source, fed, self._like), None
+            inputs, pooling = FeedBatch(source, fed, self._like), None
             if any(hidden[fed].any() for hidden in source.hidden):
-                hidden = [self.tensor(own[fed]) for own in source.hidden]
+                hidden = [self.tensor(marks[fed]) for marks in source.hidden]
                 newest_first = padded.feeder.layout.newest_first
                 pooling = Pooling(wiring.pools, hidden, inputs.masks, newest_first)
-            watch = Watch(
-                wiring.taps,
+            tracer = ModuleTracer(
+                wiring.hooks,
                 inputs.masks,
                 edit,
                 wiring.gate_logits,
@@ -114,12 +116,12 @@ class Runner:
                 wiring.zero_nan,
                 gradients,
             )
-            mode = watch if follow or wiring.zero_nan else nullcontext()
+            mode = tracer if follow or wiring.zero_nan else nullcontext()
             holding = self._holding(wiring, source, fed)
             with self.lock, torch.set_grad_enabled(gradients), holding, mode:
-                output = self._call(wiring, inputs, watch, pooling)
-            watch.require_all_seen(follow)
-            yield Passed(_one_number_a_row(output, len(inputs.masks[0])), watch, len(rows))
+                output = self._call(wiring, inputs, tracer, pooling)
+            tracer.require_all_seen(follow)
+            yield ForwardOutput(_one_number_a_row(output, len(inputs.masks[0])), tracer, len(rows))
 
     def _holding(
         self, wiring: Wiring, padded: PaddedBatch, rows: Array
@@ -130,13 +132,17 @@ class Runner:
         return Lookups({lookup: ids[lookup] for lookup in wiring.held if lookup in ids})
 
     def _call(
-        self, wiring: Wiring, inputs: Inputs, watch: Watch, mode: TorchFunctionMode | None
+        self,
+        wiring: Wiring,
+        inputs: FeedBatch,
+        tracer: ModuleTracer,
+        mode: TorchFunctionMode | None,
     ) -> Any:
-        hooks = [
+        handles = [
             self.module.get_submodule(name).register_forward_hook(
-                lambda part, given, output, name=name: watch.after(name, output)
+                lambda part, given, output, name=name: tracer.after(name, output)
             )
-            for name in {tap.module for tap in wiring.taps}
+            for name in {hook.module for hook in wiring.hooks}
         ] + [
             part.register_forward_pre_hook(partial(_require_ids_fit, name, inputs))
             for name, part in self.module.named_modules()
@@ -159,8 +165,8 @@ class Runner:
             reason = f"{type(error).__name__}: {str(error).rstrip('.')}"
             raise InputError(f"Calling the model raised {reason}.{advice}") from error
         finally:
-            for hook in hooks:
-                hook.remove()
+            for handle in handles:
+                handle.remove()
             for part in recurrent:
                 del vars(part)["forward"]
 
@@ -177,7 +183,9 @@ def _rows_to_feed(padded: PaddedBatch, rows: Array, follow: bool) -> tuple[Padde
     return padded, np.resize(rows, count)
 
 
-def _require_ids_fit(name: str, inputs: Inputs, table: nn.Module, given: tuple[Any, ...]) -> None:
+def _require_ids_fit(
+    name: str, inputs: FeedBatch, table: nn.Module, given: tuple[Any, ...]
+) -> None:
     """Before the lookup, where on CUDA a bad id would end the process."""
     size = int(table.num_embeddings)  # type: ignore[arg-type]
     if not given or not given[0].numel() or 0 <= given[0].min() <= given[0].max() < size:

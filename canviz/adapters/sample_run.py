@@ -24,7 +24,7 @@ from canviz.ingest.prepared import NO_USERS
 from canviz.ingest.roles.guess import unassigned
 from canviz.ingest.roles.side import guess_side_roles
 from canviz.ingest.rows import read_times
-from canviz.runs.manifest import About, Source
+from canviz.runs.manifest import About, Provenance
 from canviz.runs.run import Run
 from canviz.tables.column import Column, is_list
 from canviz.tables.reader import Rows, read_table
@@ -214,7 +214,7 @@ def _catalogue(
 
 def _about(sample: Sample, data: Dataset, title: str, clock: bool) -> About:
     repeats = data.cases.repeat_count()[data.cases.label == 1] > 0
-    source = Source(
+    source = Provenance(
         negatives="given",
         negatives_kept=1.0,
         clock=clock,

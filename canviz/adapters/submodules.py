@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from canviz.adapters.taps import Tap, cells_of
+from canviz.adapters.hooks import Hook, cells_of
+from canviz.capabilities import site_name
 from canviz.errors import InputError
 
 Names = str | Sequence[str] | Mapping[str, str | Sequence[str] | None] | None
@@ -17,6 +18,7 @@ Names = str | Sequence[str] | Mapping[str, str | Sequence[str] | None] | None
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
+    """The `module`, out of any wrapper for parallel training or `torch.compile`."""
     if not isinstance(module, nn.Module):
         raise InputError(f"The model should be a torch.nn.Module, not a {type(module).__name__}.")
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
@@ -43,7 +45,10 @@ def private_copy(module: nn.Module, shared: Collection[Tensor] = ()) -> nn.Modul
         ) from error
 
 
-def find_taps(module: nn.Module, names: Names, histories: list[str], is_gate: bool) -> list[Tap]:
+def find_hooks(
+    module: nn.Module, names: Names, histories: Mapping[str, str], is_gate: bool
+) -> list[Hook]:
+    """A hook for each submodule in `names`. `histories` maps the user's names to the sequences'."""
     option = "gates" if is_gate else "attention"
     if not names:
         return []
@@ -58,12 +63,14 @@ def find_taps(module: nn.Module, names: Names, histories: list[str], is_gate: bo
         raise InputError(
             f"attention= leaves out {missing[0]!r}. Give None if that one is averaged."
         )
-    taps = []
-    for number, history in enumerate(histories):
-        own = names.get(history) or []
-        for pattern in [own] if isinstance(own, str) else own:
-            taps += [Tap(name, number, is_gate) for name in _matching(module, pattern, option)]
-    return taps
+    hooks = []
+    for number, (history, scope) in enumerate(histories.items()):
+        patterns, site = names.get(history) or [], site_name(scope, option)
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            hooks += [
+                Hook(name, site, number, is_gate) for name in _matching(module, pattern, option)
+            ]
+    return hooks
 
 
 def likely_submodules(module: nn.Module, run: Callable[[], list[Tensor]]) -> tuple[str, str]:
@@ -101,8 +108,8 @@ def _matching(module: nn.Module, pattern: str, option: str) -> list[str]:
         raise InputError(f"{option}= takes the submodule's name, not a {type(pattern).__name__}.")
     steps, found = pattern.split("."), []
     for name, part in module.named_modules():
-        own = name.split(".")
-        if name and len(own) == len(steps) and all(map(fnmatchcase, own, steps, strict=True)):
+        path = name.split(".")
+        if name and len(path) == len(steps) and all(map(fnmatchcase, path, steps, strict=True)):
             holds = isinstance(part, nn.ModuleList | nn.ModuleDict)
             found += [f"{name}.{child}" for child, _ in part.named_children()] if holds else [name]
     if not found:

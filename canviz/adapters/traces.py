@@ -1,26 +1,43 @@
 """Traces from the weights and gates that someone else's model gave."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array, group_sums, logit_of, ratio
-from canviz.data.batch import History
-from canviz.model import GateTrace, SequenceTrace
+from canviz.capabilities import AttentionSite, Capabilities
+from canviz.data.batch import Batch, History
+from canviz.model import AttentionTrace, GateTrace, Trace, even_attention
 
 
-def attention_trace(
-    anatomy: Anatomy, history: History, weights: Array | None, on_padding: Array | None
-) -> SequenceTrace:
-    """From weights [behaviours, maps], and the size of those on padding [cases, maps]."""
-    maps = len(anatomy.attention_maps)
-    if weights is None or on_padding is None:
-        even = (1 / np.bincount(history.owner)[history.owner]).astype(np.float32)
-        return SequenceTrace(even, np.repeat(even[:, None], maps, 1) if maps else None)
-    on_behaviours = group_sums(np.abs(weights), history.owner, len(on_padding))
+def assemble_trace(
+    capabilities: Capabilities,
+    batch: Batch,
+    logit: Array,
+    attention: Mapping[int, tuple[Array, Array]],
+    gates: Mapping[int, Array],
+) -> Trace:
+    """By sequence: `attention` has weights [behaviours, maps] and the size of those on padding
+    [cases, maps], and `gates` [behaviours, width]. A sequence with no weights is averaged."""
+    weights = [even_attention(history) for history in batch.histories]
+    sites: dict[str, AttentionTrace | GateTrace] = {}
+    for number, site in enumerate(capabilities.of_type(AttentionSite)):
+        if number in attention:
+            traced = _attention_trace(site, batch.histories[number], *attention[number])
+        else:
+            maps = np.repeat(weights[number][:, None], len(site.maps), 1) if site.maps else None
+            traced = AttentionTrace(weights[number], maps)
+        sites[site.name], weights[number] = traced, traced.weight
+    for gate_site, (number, value) in zip(capabilities.gates, gates.items(), strict=True):
+        batch_index = batch.histories[number].batch_index
+        sites[gate_site.name] = GateTrace(batch_index, weights[number], value, logit_of(value))
+    return Trace(logit, sites)
+
+
+def _attention_trace(
+    site: AttentionSite, history: History, weights: Array, on_padding: Array
+) -> AttentionTrace:
+    on_behaviours = group_sums(np.abs(weights), history.batch_index, len(on_padding))
     share = np.nan_to_num(ratio(on_padding, on_padding + on_behaviours)).mean(1)
-    each = np.broadcast_to(weights, (len(weights), maps)) if maps else None
-    return SequenceTrace(weights.mean(1), each, share)
-
-
-def gate_trace(history: History, attention: SequenceTrace, values: Array) -> GateTrace:
-    return GateTrace(history.owner, attention.attention, values, logit_of(values))
+    maps = np.broadcast_to(weights, (len(weights), len(site.maps))) if site.maps else None
+    return AttentionTrace(weights.mean(1), maps, share)

@@ -20,17 +20,17 @@ POSITION_EDGES = np.array([0, 1, 2, 3, 5, 10, 20, 50, 100, 500])
 TOP_SHARE_BINS = 20
 
 
-def attention_shares(attention: Array, owner: Array) -> Array:
+def attention_shares(attention: Array, batch_index: Array) -> Array:
     """Each weight's share of its sequence. For softmax attention, the weight itself."""
     size = np.abs(attention)
-    return np.nan_to_num(ratio(size, np.bincount(owner, size)[owner]))
+    return np.nan_to_num(ratio(size, np.bincount(batch_index, size)[batch_index]))
 
 
-def top_shares(share: Array, owner: Array, cases: int) -> Array:
+def top_shares(share: Array, batch_index: Array, cases: int) -> Array:
     """The largest share in each case, NaN where the sequence is short."""
     top = np.zeros(cases)
-    np.maximum.at(top, owner, share)
-    return np.where(np.bincount(owner, minlength=cases) >= MIN_LENGTH, top, np.nan)
+    np.maximum.at(top, batch_index, share)
+    return np.where(np.bincount(batch_index, minlength=cases) >= MIN_LENGTH, top, np.nan)
 
 
 def relation_classes(schema: Schema) -> list[str]:
@@ -69,25 +69,28 @@ class AttentionStudy(Summary):
         histogram, sums = np.zeros((count, TOP_SHARE_BINS), int), np.zeros((4, count))
         examples = [TopCases(classes + 1) for _ in range(count)]
         for cases, batch in data.batches(rows, progress, "Following attention"):
-            traces = model.trace(batch).sequences
+            traces = model.trace(batch).attention
             for number, (history, trace) in enumerate(zip(batch.histories, traces, strict=True)):
-                owner, length = history.owner, np.bincount(history.owner, minlength=len(batch))
+                batch_index, length = (
+                    history.batch_index,
+                    np.bincount(history.batch_index, minlength=len(batch)),
+                )
                 long = length >= MIN_LENGTH
-                share = attention_shares(trace.attention, owner) * long[owner]
+                share = attention_shares(trace.weight, batch_index) * long[batch_index]
                 bucket = np.searchsorted(POSITION_EDGES, history.position, "right") - 1
                 holds = finder.holds(batch, history)
                 holds[-1] = True
                 relation = holds.argmax(0)
-                for kind, weight in enumerate((share, long[owner] / length[owner])):
+                for kind, weight in enumerate((share, long[batch_index] / length[batch_index])):
                     by_position[kind, number] += np.bincount(bucket, weight, len(POSITION_EDGES))
                     by_relation[kind, number] += np.bincount(relation, weight, classes)
-                top = top_shares(share, owner, len(batch))
+                top = top_shares(share, batch_index, len(batch))
                 histogram[number] += np.histogram(top[long].clip(0, 1), TOP_SHARE_BINS, (0, 1))[0]
-                effective = 1 / np.bincount(owner, share**2, len(batch))[long].clip(1e-9)
+                effective = 1 / np.bincount(batch_index, share**2, len(batch))[long].clip(1e-9)
                 sums[:, number] += long.sum(), top[long].sum(), effective.sum(), length[long].sum()
-                got = np.bincount(owner * classes + relation, share, len(batch) * classes)
-                got = np.where(got > 0, got, np.nan).reshape(len(batch), classes)
-                examples[number].add(cases, np.column_stack([got, top]))
+                got = np.bincount(batch_index * classes + relation, share, len(batch) * classes)
+                by_class = np.where(got > 0, got, np.nan).reshape(len(batch), classes)
+                examples[number].add(cases, np.column_stack([by_class, top]))
         found = np.array([kept.cases for kept in examples])
         return cls(
             cases=np.array(len(rows)),

@@ -15,6 +15,8 @@ _CELLS_PER_BLOCK = 4_000_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """A measured value, with its uncertainty."""
+
     value: float
     low: float  # of the 95% interval; NaN with too few users
     high: float
@@ -28,19 +30,16 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference:
+    """The metrics of one set of scores, minus those of another."""
+
     auc: Estimate
     gauc: Estimate
     log_loss: Estimate
     users: int
 
-    def to_array(self) -> Array:
-        rows = [(e.value, e.low, e.high, e.error) for e in (self.auc, self.gauc, self.log_loss)]
-        return np.append(rows, self.users)
 
-    @classmethod
-    def from_array(cls, array: Array) -> Difference:
-        auc, gauc, log_loss = (Estimate(*row) for row in array[:-1].reshape(3, 4).tolist())
-        return cls(auc, gauc, log_loss, int(array[-1]))
+_UNKNOWN = Estimate(np.nan, np.nan, np.nan, np.nan)
+UNMEASURED = Difference(_UNKNOWN, _UNKNOWN, _UNKNOWN, users=0)
 
 
 def paired_difference(

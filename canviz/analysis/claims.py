@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from canviz.analysis.effects import Effects
-from canviz.analysis.ranking import Catalogue, Ranking
+from canviz.analysis.ranking import CandidatePool, Ranking
 from canviz.arrays import Array
 from canviz.data.batch import Batch
 from canviz.model import Model
@@ -29,10 +29,10 @@ class Standing:
     Each rank is measured when it is first needed, among the same `field` of items."""
 
     def __init__(
-        self, model: Model, catalogue: Catalogue, case: Batch, field: Array, effects: Effects
+        self, model: Model, pool: CandidatePool, case: Batch, field: Array, effects: Effects
     ) -> None:
-        self.effects, self.anatomy, self.ranked = effects, model.anatomy, len(field)
-        self._model, self._catalogue, self._case, self._field = model, catalogue, case, field
+        self.effects, self.capabilities, self.ranked = effects, model.capabilities, len(field)
+        self._model, self._pool, self._case, self._field = model, pool, case, field
         self._rankings: dict[int | None, Ranking] = {}  # by hidden item
         self._blank_rank: int | None = None
         self._measuring = threading.Lock()
@@ -40,7 +40,7 @@ class Standing:
     @property
     def exact(self) -> bool:
         """Whether the model can score the candidate's rivals exactly."""
-        return not self.anatomy.inexact_ranks
+        return not self.capabilities.inexact_ranks
 
     @property
     def ranking(self) -> Ranking:
@@ -67,7 +67,7 @@ class Standing:
         with self._measuring:
             if self._blank_rank is None:
                 blank = self._case.keep(np.zeros(len(self._case.behaviours), bool))
-                self._blank_rank = self._catalogue.rank(self._model, blank, self._field).ranks[0]
+                self._blank_rank = self._pool.rank(self._model, blank, self._field).ranks[0]
             return self._blank_rank
 
     def measure(self, items: Iterable[int] = ()) -> None:
@@ -78,7 +78,7 @@ class Standing:
                 return
             hidden = np.array([-1 if item is None else item for item in wanted])
             keep = self._case.behaviours.item != hidden[:, None]
-            found = self._catalogue.rank(self._model, self._case, self._field, keep)
+            found = self._pool.rank(self._model, self._case, self._field, keep)
             for row, item in enumerate(wanted):
                 self._rankings[item] = found.subset(row)
 
@@ -128,11 +128,11 @@ def find_claims(first: Standing, second: Standing | None = None) -> Claims:
     if second is None or not second.exact or not len(first.effects.items):
         first.measure(strongest)
         return Claims([_push(first, item) for item in strongest], None)
-    # For a quick model, one more subset in a pass costs far less than a second pass. Which way
+    # For a separable model, one more subset in a pass costs far less than a second pass. Which way
     # the gap runs is not known yet, so each way has its suspect.
     suspects = _suspects(first, second)
-    first.measure([*strongest, *suspects.values()] if first.anatomy.quick else strongest)
-    second.measure(suspects.values() if second.anatomy.quick else ())
+    first.measure([*strongest, *suspects.values()] if first.capabilities.separable else strongest)
+    second.measure(suspects.values() if second.capabilities.separable else ())
     return Claims([_push(first, item) for item in strongest], _gap(first, second, suspects))
 
 

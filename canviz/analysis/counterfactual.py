@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from canviz.analysis.ranking import TOP, Catalogue
+from canviz.analysis.ranking import TOP, CandidatePool
 from canviz.arrays import Array
 from canviz.data.batch import Batch
 from canviz.model import Model
@@ -16,6 +16,8 @@ _SHORTLIST = 30
 
 @dataclass(frozen=True)
 class Counterfactual:
+    """What the search hid, and where that left the candidate."""
+
     items: list[int]  # every occurrence of each is hidden; empty if it was already below
     reached: bool
     rank_before: int
@@ -26,18 +28,18 @@ class Counterfactual:
 
 def find_counterfactual(
     model: Model,
-    catalogue: Catalogue,
+    pool: CandidatePool,
     case: Batch,
     rival: int | None = None,
     progress: Progress = silent,
 ) -> Counterfactual:
     """Aim to leave the top ten or, with a `rival`, to fall below it. Ranks are in that field."""
-    field = catalogue.candidates(case) if rival is None else np.append(case.candidate, rival)
+    field = pool.candidates(case) if rival is None else np.r_[case.candidate, rival]
     places = TOP if rival is None else 1
     past = case.behaviours.item
 
     def rescored(hidden: list[int]) -> tuple[int, Array]:
-        ranking = catalogue.rank(model, case.keep(~np.isin(past, hidden)), field)
+        ranking = pool.rank(model, case.keep(~np.isin(past, hidden)), field)
         return ranking.ranks[0], ranking.merit[0]
 
     hidden: list[int] = []
@@ -49,7 +51,7 @@ def find_counterfactual(
             break
         nearest = field[np.append(0, 1 + np.argsort(-merit[1:])[:_SHORTLIST])]
         keep = ~np.isin(past, hidden) & (past != options[:, None])
-        merits = catalogue.rank(model, case, nearest, keep).merit
+        merits = pool.rank(model, case, nearest, keep).merit
         margin = merits[:, 0] - np.sort(merits[:, 1:], axis=1)[:, -places]
         hidden.append(int(options[margin.argmin()]))
         rank, merit = rescored(hidden)
@@ -58,5 +60,5 @@ def find_counterfactual(
         fewer = [other for other in hidden if other != item]
         if (without := rescored(fewer)[0]) > places:
             hidden, rank = fewer, without
-    exact, pooled = not model.anatomy.inexact_ranks, rival is None and catalogue.pooled
+    exact, pooled = not model.capabilities.inexact_ranks, rival is None and pool.pooled
     return Counterfactual(hidden, rank > places, before, rank, exact, pooled)

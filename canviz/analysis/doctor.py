@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from canviz.analysis.attention import MIN_SEQUENCES, AttentionStudy
-from canviz.analysis.bootstrap import Difference
+from canviz.analysis.dead_units import DeadUnits
 from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
 from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import Thresholds
-from canviz.analysis.vitals import Vitals
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities
 from canviz.data.schema import Schema
 
 UNMOVED = 0.02  # a gate this near its initial value, in mean and spread, never left it
@@ -32,22 +31,27 @@ Remedy = dict[str, float | bool]
 
 @dataclass(frozen=True)
 class Finding:
+    """Something that is wrong with a model, or worth knowing. `check --json` prints its fields."""
+
     kind: str
-    unit: str | None
+    unit: str | None  # the scope of the site that it is about
     fault: bool  # else a note
     message: str
     remedy: Remedy  # recipe options; none for a model that canviz did not train
 
     @property
     def remedy_lines(self) -> list[str]:
+        """The remedy, as lines of TOML."""
         return [f"{key} = {str(value).lower()}" for key, value in self.remedy.items()]
 
     @property
     def advice(self) -> str:
+        """The message, and what to try."""
         return f"{self.message} Try {', '.join(self.remedy_lines) or _IN_WORDS[self.kind]}."
 
 
 def nan_finding(tensors: list[str], recipe: Recipe) -> Finding:
+    """The fault of weights whose `tensors` are not finite."""
     listed = ", ".join(tensors[:3])
     if len(tensors) > 3:
         listed += f" and {len(tensors) - 3} more"
@@ -56,46 +60,48 @@ def nan_finding(tensors: list[str], recipe: Recipe) -> Finding:
 
 
 def chance_findings(auc: float) -> Iterator[Finding]:
+    """A note, if the `auc` is little better than chance."""
     if auc < NEAR_CHANCE:
         message = f"Its AUC of {auc:.3f} is under {NEAR_CHANCE}, so explanations may show noise."
         yield Finding("near_chance", None, False, message, {})
 
 
 def gate_findings(
-    health: GateHealth, anatomy: Anatomy, recipe: Recipe, thresholds: Thresholds
+    health: GateHealth, capabilities: Capabilities, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
-    """For each unit of behaviour gates. The fields share one gate layer, and get one finding."""
-    start = np.nan if anatomy.gate_init is None else anatomy.gate_init
+    """For each site of behaviour gates. The fields share one gate layer, and get one finding."""
+    initial = capabilities.gates[0].initial
+    start = np.nan if initial is None else initial
     unmoved = (np.abs(health.mean - start) < UNMOVED) & (health.spread < UNMOVED)
     all_states = health.states(thresholds)
     groups: list[tuple[str | None, Array, Array]] = [(None, all_states, unmoved)]
-    if anatomy.has_heads:
-        groups = list(zip(anatomy.unit_names, all_states, unmoved, strict=True))
-    for unit, states, still in groups:
-        where = f" in the “{unit}” unit" if len(groups) > 1 else ""
+    if capabilities.has_behaviour_gates:
+        groups = list(zip(capabilities.gate_scopes, all_states, unmoved, strict=True))
+    for scope, states, still in groups:
+        where = f" in the “{scope}” unit" if len(groups) > 1 else ""
         stuck = np.isin(states, STUCK)
         if stuck.any():
-            message = f"{stuck_phrase(states, anatomy, where)}."
+            message = f"{stuck_phrase(states, capabilities, where)}."
             fault = bool(stuck.mean() > thresholds.fault)
-            yield Finding("stuck_gates", unit, fault, message, _unstick(recipe))
+            yield Finding("stuck_gates", scope, fault, message, _unstick(recipe))
         if still.any() and states.flat[0] is not None:
             message = (
                 f"{still.sum()} of {still.size} gates{where} never left their initial value of "
                 f"{start:g}."
             )
             remedy = {"gate_rate": _round(recipe.get("gate_rate", 0) * 3) or 0.3}
-            yield Finding("unmoved_gates", unit, False, message, remedy)
+            yield Finding("unmoved_gates", scope, False, message, remedy)
 
 
-def stuck_phrase(states: Array, anatomy: Anatomy, where: str = "") -> str:
+def stuck_phrase(states: Array, capabilities: Capabilities, where: str = "") -> str:
     """For example: 11 of 64 gates are stuck shut, 9 of them in head 3."""
     shut, opened = (int((states == state).sum()) for state in STUCK)
     total = shut + opened
     how = f" ({shut} shut, {opened} open)" if shut and opened else " shut" if shut else " open"
     phrase = f"{total} of {states.size} gates{where} {'is' if total == 1 else 'are'} stuck{how}"
-    if anatomy.heads == 1 or states.size > anatomy.width:
+    if capabilities.gate_heads == 1 or states.size > capabilities.gate_width:
         return phrase
-    by_head = np.bincount(anatomy.dimension_heads, np.isin(states.ravel(), STUCK))
+    by_head = np.bincount(capabilities.dimension_heads, np.isin(states.ravel(), STUCK))
     head = f"in head {by_head.argmax() + 1}"
     if total == 1:
         return f"{phrase}, {head}"
@@ -106,6 +112,7 @@ def stuck_phrase(states: Array, anatomy: Anatomy, where: str = "") -> str:
 def attention_findings(
     study: AttentionStudy, schema: Schema, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
+    """A note on each sequence whose attention has collapsed onto one behaviour."""
     for sequence, total, count in zip(
         schema.sequences, study.top_share_sum, study.sequences, strict=True
     ):
@@ -118,13 +125,13 @@ def attention_findings(
             yield Finding("collapsed_attention", sequence.name, False, message, remedy)
 
 
-def padding_findings(study: PaddingStudy, anatomy: Anatomy) -> Iterator[Finding]:
+def padding_findings(study: PaddingStudy, capabilities: Capabilities) -> Iterator[Finding]:
     """Weight on padding is harmless where it multiplies zeros and takes from nothing else."""
     share, moved = float(study.share), float(study.logit_change)
-    if share >= NOTABLE_PADDING and (anatomy.normalised or not moved < 1e-6):
+    if share >= NOTABLE_PADDING and (capabilities.normalised or not moved < 1e-6):
         message = f"Padding takes {share:.0%} of the attention, in histories that are not empty."
-        if anatomy.rescores:
-            gap = Difference.from_array(study.masked).auc
+        if capabilities.rescores:
+            gap = study.masked.auc
             message += (
                 f" Taking that away moves the logit by {moved:.2f} on average, and AUC by "
                 f"{gap.value:+z.4f}."
@@ -133,32 +140,23 @@ def padding_findings(study: PaddingStudy, anatomy: Anatomy) -> Iterator[Finding]
 
 
 def dead_unit_findings(
-    vitals: Vitals,
+    study: DeadUnits,
     behaviours: Array,
-    anatomy: Anatomy,
-    schema: Schema,
+    capabilities: Capabilities,
     recipe: Recipe,
     thresholds: Thresholds,
 ) -> Iterator[Finding]:
     """`behaviours` counts what each sequence's nets were shown. On too few, silence is no sign."""
-    layers: list[tuple[str | None, str, str, Array]] = []
-    if vitals.cases >= MIN_BEHAVIOURS:
-        layers.append((None, "the tower", "learning_rate", vitals.tower_active))
-    for sequence, active, seen in zip(
-        schema.sequences, vitals.unit_active, behaviours, strict=True
-    ):
-        attention, gates = np.split(active, [len(active) // (1 + anatomy.has_heads)])
-        if seen >= MIN_BEHAVIOURS:
-            name = sequence.name
-            layers.append((name, f"the “{name}” attention net", "attention_rate", attention))
-            layers.append((name, f"the “{name}” gate net", "gate_rate", gates))
-    for unit, layer, rate, active in layers:
-        if len(active) and (~active).mean() > thresholds.dead:
+    for site, fired in study.by_site(capabilities).items():
+        seen = study.cases if site.sequence is None else behaviours[site.sequence]
+        if seen >= MIN_BEHAVIOURS and (~fired).mean() > thresholds.dead:
+            layer = f"“{site.scope}” {site.part}" if site.scope else site.part
             message = (
-                f"{(~active).sum()} of {len(active)} hidden units in {layer} never fire "
-                f"on {int(vitals.cases):,} cases."
+                f"{(~fired).sum()} of {len(fired)} hidden units in the {layer} never fire "
+                f"on {int(study.cases):,} cases."
             )
-            yield Finding("dead_units", unit, False, message, _slower(recipe, rate, 3))
+            remedy = _slower(recipe, site.rate, 3)
+            yield Finding("dead_units", site.scope or None, False, message, remedy)
 
 
 def _unstick(recipe: Recipe) -> Remedy:

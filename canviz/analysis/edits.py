@@ -23,6 +23,7 @@ class Edits:
 
 
 def item_row(data: Dataset, item: str) -> int:
+    """The row of the `item` with this id. Raises InputError if `data` has none."""
     row = int(data.item_rows.get_indexer(pd.Index([item]))[0])
     if row < 0:
         raise InputError(f"This run has no item {item!r}.")
@@ -30,6 +31,7 @@ def item_row(data: Dataset, item: str) -> int:
 
 
 def apply_edits(data: Dataset, number: int, edits: Edits) -> Batch:
+    """The case `number` of `data`, with `edits` made."""
     case = data.batch(np.array([number]))
     count = len(case.behaviours)
     if any(not 0 <= index < count for index in edits.hide):
@@ -41,11 +43,11 @@ def apply_edits(data: Dataset, number: int, edits: Edits) -> Batch:
             raise InputError(f"There is no behaviour type {sequence!r}. Choose from: {names}.")
         old = histories[names.index(sequence)]
         histories[names.index(sequence)] = History(
-            np.append(old.owner, 0),
-            np.append(old.item, item_row(data, item)),
-            np.append(old.position, 0),
-            np.append(old.time, data.cases.time[number]),
-            np.append(old.back, ADDED),
+            np.append(old.batch_index, [0]),
+            np.append(old.item, [item_row(data, item)]),
+            np.append(old.position, [0]),
+            np.append(old.time, [data.cases.time[number]]),
+            np.append(old.back, [ADDED]),
         )
     candidate = case.candidate if edits.candidate is None else [item_row(data, edits.candidate)]
     fields = dict(case.fields)

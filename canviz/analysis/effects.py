@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from canviz.analysis.attention import MIN_LENGTH, attention_shares
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities
 from canviz.data.batch import Batch
-from canviz.model import Model, Trace
+from canviz.model import AttentionTrace, Model, Trace, even_attention
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def removal_effects(model: Model, case: Batch, groups: Array | None = None) -> A
 
 
 def measure_effects(model: Model, case: Batch) -> Effects:
+    """What the `model` attends to in one `case`, and what hiding each part of it does."""
     trace, count = model.trace(case), len(case.behaviours)
     items = np.unique(case.behaviours.item)
     groups = [
@@ -51,25 +52,27 @@ def measure_effects(model: Model, case: Batch) -> Effects:
         items[:, None] == case.behaviours.item,
     ]
     effects = np.full(1 + count + len(items), np.nan)
-    if model.anatomy.rescores:
+    if model.capabilities.rescores:
         effects = removal_effects(model, case, np.vstack(groups))
     everything, removal, item_removal = np.split(effects, [1, 1 + count])
-    attention = np.concatenate([sequence.attention for sequence in trace.sequences])
-    maps = [sequence.maps for sequence in trace.sequences if sequence.maps is not None]
+    sequences = trace.attention or [AttentionTrace(even_attention(h)) for h in case.histories]
+    attention = np.concatenate([sequence.weight for sequence in sequences])
+    maps = [sequence.maps for sequence in sequences if sequence.maps is not None]
     disagrees = np.zeros(count, bool)
-    for number in range(
-        len(case.histories) if not model.anatomy.lacks("attention", "rescoring") else 0
-    ):
-        own = case.sequence == number
-        disagrees[own] = _far_apart(np.abs(attention[own]), np.abs(removal[own]))
+    if not model.capabilities.lacks("attention", "rescoring"):
+        for number in range(len(case.histories)):
+            rows = case.sequence == number
+            disagrees[rows] = _far_apart(np.abs(attention[rows]), np.abs(removal[rows]))
     return Effects(
         logit=float(trace.logit[0]),
         empty_logit=float(trace.logit[0] - everything[0]),
         attention=attention,
         share=attention_shares(attention, case.sequence),
         maps=np.vstack(maps) if maps else None,
-        padding=np.array([0 if s.padding is None else s.padding[0] for s in trace.sequences]),
-        gate=behaviour_gates(model.anatomy, case, trace) if model.anatomy.has_heads else None,
+        padding=np.array([0 if s.padding is None else s.padding[0] for s in sequences]),
+        gate=behaviour_gates(model.capabilities, case, trace)
+        if model.capabilities.has_behaviour_gates
+        else None,
         removal=removal,
         disagrees=disagrees,
         items=items,
@@ -77,21 +80,22 @@ def measure_effects(model: Model, case: Batch) -> Effects:
     )
 
 
-def behaviour_gates(anatomy: Anatomy, case: Batch, trace: Trace) -> Array:
-    gate = np.full((len(case.behaviours), anatomy.width), np.nan, np.float32)
-    for unit, own in zip(anatomy.gate_units, trace.gates, strict=True):
-        gate[case.sequence == unit.sequence] = own.value
+def behaviour_gates(capabilities: Capabilities, case: Batch, trace: Trace) -> Array:
+    """[behaviours, width], from the `trace` of one `case`. NaN in a sequence with no gates."""
+    gate = np.full((len(case.behaviours), capabilities.gate_width), np.nan, np.float32)
+    for site, gates in zip(capabilities.gates, trace.gates, strict=True):
+        gate[case.sequence == site.sequence] = gates.value
     return gate
 
 
 def head_effects(model: Model, case: Batch) -> Array:
-    """[units, heads]: the logit minus the logit with that head shut."""
-    cases, heads = model.freezable([case]), model.anatomy.head_gates
+    """[gate sites, heads]: the logit minus the logit with that head shut."""
+    cases, heads = model.freezable([case]), model.capabilities.head_gates
     numbers = np.arange(heads.size)
-    own, *shut = (
+    logit, *shut = (
         cases.logits(np.where(np.isin(numbers, h), 0, np.nan))[0] for h in (numbers[:0], *heads)
     )
-    return np.asarray(own - np.reshape(shut, (-1, model.anatomy.heads)))
+    return np.asarray(logit - np.reshape(shut, (-1, model.capabilities.gate_heads)))
 
 
 def _far_apart(attention: Array, effect: Array) -> Array:

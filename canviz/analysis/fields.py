@@ -1,4 +1,4 @@
-"""Which fields act together in `can-fields`, and whether the links that it weighs matter."""
+"""Which fields act together, and whether the links that a model weighs matter."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,13 +9,19 @@ from canviz.analysis.bootstrap import MIN_USERS
 from canviz.analysis.summary import Summary, TopCases, at_most
 from canviz.analysis.thresholds import SHUT
 from canviz.arrays import Array, group_sums
+from canviz.capabilities import BiasSite, Capabilities, SelfAttentionSite
 from canviz.data.batch import Dataset
-from canviz.model import Model, Trace
+from canviz.model import Model, Trace, built_in
 from canviz.progress import Progress, silent
 
 CASES = 3_000
 EFFECT_CASES = 400
 ACTIVE = 1.5  # times an even share
+
+
+def field_site(capabilities: Capabilities) -> SelfAttentionSite:
+    """Where the fields attend to one another, in a model that meets the need "fields"."""
+    return next(site for site in capabilities.of_type(SelfAttentionSite) if site.fields)
 
 
 def field_gates(trace: Trace) -> Array:
@@ -49,15 +55,17 @@ class FieldStudy(Summary):
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, count = at_most(data, rows, CASES), len(model.anatomy.attended_fields)
-        traces = [model.trace(batch) for _, batch in data.batches(rows, progress, "Reading fields")]
-        attention = np.concatenate([np.asarray(trace.field_attention) for trace in traces])
+        rows, site = at_most(data, rows, CASES), field_site(model.capabilities)
+        count, biases = len(site.fields), model.capabilities.of_type(BiasSite)
+        batches = data.batches(rows, progress, "Reading fields")
+        traces = [model.trace(batch, also=[site, *biases]) for _, batch in batches]
+        attention = np.concatenate([trace.array(site).mean(1) for trace in traces])
         gates, mean = np.vstack([field_gates(trace) for trace in traces]), attention.mean(0)
         users, user = np.unique(data.cases.user_code[rows], return_inverse=True)
         by_user = group_sums((attention - mean).reshape(len(rows), -1), user, len(users))
         few, examples, sizes = at_most(data, rows, EFFECT_CASES), TopCases(count**2), []
         for cases, batch in data.batches(few, progress, "Cutting links between fields"):
-            sizes.append(np.abs(model.pair_effects(batch)))
+            sizes.append(np.abs(built_in(model).ablate(batch, site)))
             examples.add(cases, sizes[-1].reshape(len(cases), -1))
         return cls(
             cases=np.array(len(rows)),
@@ -67,7 +75,7 @@ class FieldStudy(Summary):
             active=active_pairs(attention, gates).mean(0),
             effect=np.concatenate(sizes).mean(0),
             effect_cases=np.array(len(few)),
-            bias=model.pair_bias(),
+            bias=traces[0].array(biases[0]) if biases else np.zeros((count, count)),
             gate=gates.mean(0),
             top_cases=examples.cases,
             top_case_effects=examples.values,

@@ -50,12 +50,12 @@ def slice_gaps(
     """A row a slice. One with too few users, or too few of an outcome, is not tested."""
     rows, variances = {}, {}
     for name, cases in slices.items():
-        own = label[cases]
+        outcome = label[cases]
         rows[name] = row = {"cases": len(cases), "users": len(pd.unique(user[cases]))}
-        if row["users"] >= MIN_USERS and np.bincount(own, None, 2).min() >= MIN_OF_EACH_OUTCOME:
-            one, other = (placements(own, logit[cases]) for logit in (first, second))
-            variances[name] = clustered_gap(own, user[cases], one - other)
-            row |= {"first": one[own == 1].mean(), "second": other[own == 1].mean()}
+        if row["users"] >= MIN_USERS and np.bincount(outcome, None, 2).min() >= MIN_OF_EACH_OUTCOME:
+            one, other = (placements(outcome, logit[cases]) for logit in (first, second))
+            variances[name] = clustered_gap(outcome, user[cases], one - other)
+            row |= {"first": one[outcome == 1].mean(), "second": other[outcome == 1].mean()}
     for name, (value, variance, users) in variances.items():
         gap = estimate(value, [(variance, users - 1)], len(variances))
         rows[name] |= {"difference": value, "low": gap.low, "high": gap.high}  # type: ignore[dict-item]

@@ -9,7 +9,7 @@ from canviz.analysis.summary import Summary
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.arrays import Array, ratio
 from canviz.data.batch import Dataset
-from canviz.model import UNCHANGED, Intervention, Model
+from canviz.model import UNCHANGED, Interventions, Model
 from canviz.progress import Progress, silent
 
 STATES = ("stuck_shut", "stuck_open", "constant", "selective", "switching", "graded")
@@ -20,12 +20,12 @@ _BOTH_ENDS = 0.05
 
 @dataclass(frozen=True)
 class GateHealth(Summary):
-    """Arrays are [units, width], over real behaviours (or cases, for a field's gates): never
+    """Arrays are [sites, width], over real behaviours (or cases, for a field's gates): never
     padding.
     """
 
     cases: Array
-    behaviours: Array  # [units]
+    behaviours: Array  # [sites]
     shut: Array  # share of behaviours
     open: Array
     shut_attention: Array  # share of attention
@@ -43,10 +43,10 @@ class GateHealth(Summary):
         rows: Array,
         progress: Progress = silent,
         thresholds: Thresholds = DEFAULT_THRESHOLDS,
-        edit: Intervention = UNCHANGED,
+        edit: Interventions = UNCHANGED,
     ) -> Self:
-        count = len(model.anatomy.gate_units)
-        sums, totals = np.zeros((6, count, model.anatomy.width)), np.zeros((2, count, 1))
+        count = len(model.capabilities.gates)
+        sums, totals = np.zeros((6, count, model.capabilities.gate_width)), np.zeros((2, count, 1))
         for _, batch in data.batches(rows, progress, "Reading gates"):
             for number, trace in enumerate(model.trace(batch, edit).gates):
                 # einsum, not a matrix product: NumPy's BLAS threads would fight torch's.
@@ -79,13 +79,13 @@ class GateHealth(Summary):
 
     @property
     def judged(self) -> Array:
-        """[units]: whether each has enough behaviours for its gates to be given states."""
+        """[sites]: whether each has enough behaviours for its gates to be given states."""
         return self.behaviours >= MIN_BEHAVIOURS
 
     def states(self, thresholds: Thresholds = DEFAULT_THRESHOLDS) -> Array:
-        """One of STATES for each gate, or None where its unit has too few behaviours."""
+        """One of STATES for each gate, or None where its site has too few behaviours."""
         ends = (self.shut, self.shut_attention), (self.open, self.open_attention)
-        # fmin: where a unit gets no attention at all, its behaviours alone decide.
+        # fmin: where a site gets no attention at all, its behaviours alone decide.
         stuck = [np.fmin(*end) >= thresholds.stuck - 1e-6 for end in ends]
         selective = [
             (share >= thresholds.stuck)

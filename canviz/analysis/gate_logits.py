@@ -18,10 +18,10 @@ BINS = 96
 
 @dataclass(frozen=True)
 class GateLogits(Summary):
-    """The first axis is the gate, numbered through each unit in turn."""
+    """The first axis is the gate, numbered through each site in turn."""
 
     cases: Array
-    mean: Array  # NaN for a unit with no behaviours
+    mean: Array  # NaN for a site with no behaviours
     counts: Array  # [gates, BINS], even on the arcsinh scale
 
     needs = ("gates",)
@@ -29,11 +29,11 @@ class GateLogits(Summary):
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         rows = at_most(data, rows, CASES)
-        shape = len(model.anatomy.gate_units), model.anatomy.width
+        shape = len(model.capabilities.gates), model.capabilities.gate_width
         sums, counts = np.zeros(shape), np.zeros((*shape, BINS), np.int32)
         for _, batch in data.batches(rows, progress, "Reading gates before the sigmoid"):
-            for unit, trace in enumerate(model.trace(batch).gates):
-                sums[unit] += trace.logit.sum(0, np.float64)
-                counts[unit] += histograms(np.arcsinh(trace.logit), -REACH, REACH, BINS)
+            for site, trace in enumerate(model.trace(batch).gates):
+                sums[site] += trace.logit.sum(0, np.float64)
+                counts[site] += histograms(np.arcsinh(trace.logit), -REACH, REACH, BINS)
         mean = ratio(sums, counts.sum(2))
         return cls(np.array(len(rows)), mean.ravel(), counts.reshape(-1, BINS))

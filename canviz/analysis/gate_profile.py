@@ -8,7 +8,7 @@ import numpy as np
 from canviz.analysis.summary import Summary, TopCases, at_most
 from canviz.arrays import Array, group_sums, ratio
 from canviz.data.batch import Dataset
-from canviz.model import Model
+from canviz.model import Model, live
 from canviz.progress import Progress, silent
 
 CASES = 6_000
@@ -20,7 +20,7 @@ MIN_ITEM_BEHAVIOURS = 20
 
 @dataclass(frozen=True)
 class GateProfile(Summary):
-    """The first axis is the gate, numbered through each unit in turn. -1 pads the examples."""
+    """The first axis is the gate, numbered through each site in turn. -1 pads the examples."""
 
     cases: Array
     value_counts: Array  # [gates, VALUE_BINS]
@@ -34,8 +34,8 @@ class GateProfile(Summary):
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, width = at_most(data, rows, CASES), model.anatomy.width
-        units, count = model.anatomy.gate_units, len(model.anatomy.gate_units)
+        rows, width = at_most(data, rows, CASES), model.capabilities.gate_width
+        sites, count = model.capabilities.gates, len(model.capabilities.gates)
         values = np.zeros((count, width, VALUE_BINS), np.int32)
         tracked = np.argsort(-data.items["popularity"].to_numpy(), kind="stable")[:TRACKED_ITEMS]
         slot = np.full(len(data.items), len(tracked))
@@ -46,13 +46,13 @@ class GateProfile(Summary):
         for cases, batch in data.batches(rows, progress, "Profiling gates"):
             means = []
             for number, trace in enumerate(model.trace(batch).gates):
-                sequence = units[number].sequence
+                sequence = sites[number].sequence
                 item = batch.candidate if sequence is None else batch.histories[sequence].item
                 values[number] += histograms(trace.value, 0, 1, VALUE_BINS)
                 item_sums[number] += group_sums(trace.value, slot[item], len(tracked) + 1)
                 item_counts[number, :, 0] += np.bincount(slot[item], None, len(tracked) + 1)
-                length = np.bincount(trace.owner, minlength=len(batch))[:, None]
-                means.append(ratio(group_sums(trace.value, trace.owner, len(batch)), length))
+                length = np.bincount(trace.batch_index, minlength=len(batch))[:, None]
+                means.append(ratio(group_sums(trace.value, trace.batch_index, len(batch)), length))
             by_case.add(cases, _both_ends(np.hstack(means)))
         item_means = ratio(item_sums, np.where(item_counts >= MIN_ITEM_BEHAVIOURS, item_counts, 0))
         by_item = TopCases(2 * count * width)
@@ -61,7 +61,7 @@ class GateProfile(Summary):
             cases=np.array(len(rows)),
             value_counts=values.reshape(-1, VALUE_BINS),
             gradient=_gradients(model, data, rows)
-            if model.anatomy.rescores
+            if model.capabilities.rescores
             else np.full(count * width, np.nan),
             top_cases=_by_gate(by_case.cases),
             top_case_values=_by_gate(np.abs(by_case.values)),
@@ -72,7 +72,7 @@ class GateProfile(Summary):
 
 def _gradients(model: Model, data: Dataset, rows: Array) -> Array:
     batches = data.batches(at_most(data, rows, GRADIENT_CASES))
-    found = [model.gate_gradients(batch, data.cases.label[cases]) for cases, batch in batches]
+    found = [live(model).gate_gradients(batch, data.cases.label[cases]) for cases, batch in batches]
     return np.asarray(np.sqrt(np.square(np.vstack(found), dtype=np.float64).mean(0)))
 
 

@@ -1,4 +1,4 @@
-"""What each head responds to, whether that sets it apart, and how alike the heads are."""
+"""What each head of gates responds to, whether that sets it apart, and how alike the heads are."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,11 +7,11 @@ import numpy as np
 
 from canviz.analysis.relations import RelationFinder, relations
 from canviz.analysis.summary import Summary, at_most
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array, group_sums, ratio
+from canviz.capabilities import Capabilities
 from canviz.data.batch import Batch, Dataset
 from canviz.data.schema import Schema
-from canviz.model import Model
+from canviz.model import Model, live
 from canviz.progress import Progress, silent
 
 CASES = 3_000
@@ -24,7 +24,9 @@ REGROUPINGS = 999
 
 @dataclass(frozen=True)
 class HeadName:
-    unit: int
+    """A name that one head has earned, for one relation."""
+
+    site: int
     head: int
     name: str
     relation: int
@@ -32,48 +34,47 @@ class HeadName:
 
 @dataclass(frozen=True)
 class HeadStudy(Summary):
-    """Arrays are [units, relations, heads] unless said; NaN where too few users show one."""
+    """Arrays are [sites, relations, heads] unless said; NaN where too few users show one."""
 
     cases: Array
     level: Array  # the head's mean gate where the relation holds
     effect: Array  # that, minus its mean gate where it does not
     error: Array  # standard error of the effect, by user
-    mean: Array  # [units, heads]
-    reinitialised_bar: (
-        Array  # the largest contrast in any re-initialised network; infinite if untested
-    )
+    mean: Array  # [sites, heads]
+    reinitialised_bar: Array  # the largest contrast in any such network; infinite if untested
     regrouped_bar: Array  # the largest contrast that 95% of random regroupings stay under
-    similarity: Array  # [units, heads, heads]: linear CKA between the heads' gates
-    redundancy: Array  # [units, heads]: share of its gates' variance that the others predict
+    similarity: Array  # [sites, heads, heads]: linear CKA between the heads' gates
+    redundancy: Array  # [sites, heads]: share of its gates' variance that the others predict
 
-    needs = ("heads",)
+    needs = ("gate heads",)
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, anatomy, finder = (
-            at_most(data, rows, CASES),
-            model.anatomy,
-            RelationFinder(data),
-        )
-        tally = _Tally(data, rows, anatomy)
+        rows, finder = at_most(data, rows, CASES), RelationFinder(data)
+        capabilities = model.capabilities
+        tally = _Tally(data, rows, capabilities)
         for cases, batch in data.batches(rows, progress, "Reading heads"):
-            tally.add(model, cases, batch, _sides(finder, batch, anatomy))
+            tally.add(model, cases, batch, _sides(finder, batch, capabilities))
         by_dimension, level, error = tally.effects()
-        effect = _by_head(by_dimension, anatomy.heads)
+        effect = _by_head(by_dimension, capabilities.gate_heads)
         control = [
-            (batch, _sides(finder, batch, anatomy))
+            (batch, _sides(finder, batch, capabilities))
             for _, batch in data.batches(at_most(data, rows, CONTROL_CASES))
         ]
         strongest, spread = [], _plain_effects(model, control)[1]
-        for seed in range(REINITIALISATIONS if anatomy.heads > 1 and anatomy.rescores else 0):
-            random, own_spread = _plain_effects(model.shuffled(seed, only_gates=True), control)
+        for seed in range(
+            REINITIALISATIONS if capabilities.gate_heads > 1 and capabilities.rescores else 0
+        ):
+            random, random_spread = _plain_effects(
+                live(model).shuffled(seed, only="gates"), control
+            )
             # Training makes gates swing further whatever it learns, so the control is scaled to
             # match.
-            random = random * ratio(spread, own_spread)
+            random = random * ratio(spread, random_spread)
             strongest.append(_strongest(np.where(np.isnan(effect), np.nan, random)))
             progress("Testing heads against re-initialised ones", (seed + 1) / REINITIALISATIONS)
         similarity, redundancy = zip(
-            *(_likeness(covariance, anatomy.heads) for covariance in tally.covariances()),
+            *(_likeness(covariance, capabilities.gate_heads) for covariance in tally.covariances()),
             strict=True,
         )
         return cls(
@@ -81,31 +82,34 @@ class HeadStudy(Summary):
             level=level,
             effect=effect,
             error=error,
-            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), anatomy.heads),
-            reinitialised_bar=np.array(max(strongest, default=0.0) if anatomy.rescores else np.inf),
-            regrouped_bar=np.array(_regrouped_bar(by_dimension, anatomy)),
+            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), capabilities.gate_heads),
+            reinitialised_bar=np.array(
+                max(strongest, default=0.0) if capabilities.rescores else np.inf
+            ),
+            regrouped_bar=np.array(_regrouped_bar(by_dimension, capabilities)),
             similarity=np.array(similarity),
             redundancy=np.array(redundancy),
         )
 
     @property
     def judged(self) -> Array:
-        """[units]: whether enough users show any relation for the heads to be told apart."""
+        """[sites]: whether enough users show any relation for the heads to be told apart."""
         return np.asarray(np.isfinite(self.effect).any((1, 2)))
 
     @property
     def bar(self) -> float:
+        """The contrast that a head must exceed to be named."""
         return max(MIN_CONTRAST, float(self.reinitialised_bar), float(self.regrouped_bar))
 
     def names_earned(self, schema: Schema) -> list[HeadName]:
-        """A head is named for its strongest contrast, if that clears the bar and its own noise."""
+        """A head is named for its strongest contrast, if that clears the bar and its noise."""
         contrast = np.nan_to_num(contrasts(self.effect) * (np.abs(self.effect) > 3 * self.error))
         named = []
-        for unit, head in np.argwhere(contrast.max(1) > self.bar).tolist():
-            relation = int(contrast[unit, :, head].argmax())
-            verb = "matcher" if self.effect[unit, relation, head] > 0 else "damper"
+        for site, head in np.argwhere(contrast.max(1) > self.bar).tolist():
+            relation = int(contrast[site, :, head].argmax())
+            verb = "matcher" if self.effect[site, relation, head] > 0 else "damper"
             noun = relations(schema)[relation].noun
-            named.append(HeadName(unit, head, f"{noun} {verb}", relation))
+            named.append(HeadName(site, head, f"{noun} {verb}", relation))
         return named
 
 
@@ -122,10 +126,10 @@ def contrasts(effect: Array) -> Array:
 
 
 class _Tally:
-    def __init__(self, data: Dataset, rows: Array, anatomy: Anatomy) -> None:
-        self._heads, self._user = anatomy.heads, np.zeros(len(data.cases), int)
+    def __init__(self, data: Dataset, rows: Array, capabilities: Capabilities) -> None:
+        self._heads, self._user = capabilities.gate_heads, np.zeros(len(data.cases), int)
         self._user[rows] = np.unique(data.cases.user_code[rows], return_inverse=True)[1]
-        count, width = len(anatomy.gate_units), anatomy.width
+        count, width = len(capabilities.gates), capabilities.gate_width
         sides, users = 2 * len(relations(data.schema)), self._user.max() + 1
         self.sums = np.zeros((count, sides, width))
         self.user_sums = np.zeros((count, users, sides, self._heads + 1))  # the last counts
@@ -142,7 +146,7 @@ class _Tally:
             values = np.column_stack([_by_head(gate, self._heads), np.ones(len(gate))])
             cells = side.T[:, :, None] * values[:, None]
             flat = cells.reshape(len(gate), len(side) * (self._heads + 1))
-            by_case = group_sums(flat, trace.owner, len(batch))
+            by_case = group_sums(flat, trace.batch_index, len(batch))
             np.add.at(
                 self.user_sums[number], self._user[cases], by_case.reshape(-1, *cells.shape[1:])
             )
@@ -163,15 +167,15 @@ class _Tally:
         return np.asarray(self.products / count[:, None] - mean[:, :, None] * mean[:, None])
 
 
-def _sides(finder: RelationFinder, batch: Batch, anatomy: Anatomy) -> list[Array]:
-    """Per unit, [where each relation holds, then where it does not; behaviours].
+def _sides(finder: RelationFinder, batch: Batch, capabilities: Capabilities) -> list[Array]:
+    """Per site, [where each relation holds, then where it does not; behaviours].
 
     Repeats of the candidate count for the first relation only, or they would colour all others.
     """
     sides = []
-    for unit in anatomy.gate_units:
-        assert unit.sequence is not None
-        holds = finder.holds(batch, batch.histories[unit.sequence])
+    for site in capabilities.gates:
+        assert site.sequence is not None
+        holds = finder.holds(batch, batch.histories[site.sequence])
         sides.append(np.vstack([holds, ~holds & ~holds[0]]).astype(np.float32))
     return sides
 
@@ -181,8 +185,8 @@ def _by_head(values: Array, heads: int) -> Array:
 
 
 def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> tuple[Array, Array]:
-    """Effects, and per unit how much the heads' mean gates vary at all."""
-    heads, effects, spreads = model.anatomy.heads, [], []
+    """Effects, and per site how much the heads' mean gates vary at all."""
+    heads, effects, spreads = model.capabilities.gate_heads, [], []
     gates = [
         [_by_head(trace.value, heads) for trace in model.trace(batch).gates] for batch, _ in batches
     ]
@@ -199,13 +203,13 @@ def _strongest(effect: Array) -> float:
     return float(np.nan_to_num(contrasts(effect)).max())
 
 
-def _regrouped_bar(by_dimension: Array, anatomy: Anatomy) -> float:
-    field = np.unique(anatomy.gate_units[0].fields, return_inverse=True)[1]
+def _regrouped_bar(by_dimension: Array, capabilities: Capabilities) -> float:
+    field = np.unique(capabilities.gates[0].fields, return_inverse=True)[1]
     random, strongest = np.random.default_rng(0), []
     order = np.empty(len(field), int)
     for _ in range(REGROUPINGS):
         order[np.argsort(field, kind="stable")] = np.lexsort((random.random(len(field)), field))
-        strongest.append(_strongest(_by_head(by_dimension[..., order], anatomy.heads)))
+        strongest.append(_strongest(_by_head(by_dimension[..., order], capabilities.gate_heads)))
     return float(np.quantile(strongest, 0.95))
 
 
@@ -215,10 +219,10 @@ def _likeness(covariance: Array, heads: int) -> tuple[Array, Array]:
     similarity = ratio(shared, np.sqrt(np.outer(np.diag(shared), np.diag(shared))))
     redundancy = np.full(heads, np.nan)
     for head in range(heads if heads > 1 else 0):
-        own = np.arange(len(covariance)) // size == head
-        cross = covariance[own][:, ~own]
-        inverse = np.linalg.pinv(covariance[~own][:, ~own], 1e-6, hermitian=True)
+        in_head = np.arange(len(covariance)) // size == head
+        cross = covariance[in_head][:, ~in_head]
+        inverse = np.linalg.pinv(covariance[~in_head][:, ~in_head], 1e-6, hermitian=True)
         redundancy[head] = ratio(
-            np.trace(cross @ inverse @ cross.T), covariance.diagonal()[own].sum()
+            np.trace(cross @ inverse @ cross.T), covariance.diagonal()[in_head].sum()
         )
     return similarity, redundancy.clip(0, 1)

@@ -42,7 +42,9 @@ class Ranking:
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class CandidatePool:
+    """The items that a candidate is ranked among."""
+
     data: Dataset
     users_repeat: bool
     usable: Array | bool = True  # [items]: which every model can be given
@@ -92,6 +94,7 @@ class Catalogue:
         keep: Array | None = None,
         progress: Progress = silent,
     ) -> Ranking:
+        """The `items`, scored for one `case` under each row of `keep`, or its whole history."""
         keep = np.ones((1, len(case.behaviours)), bool) if keep is None else keep
         logits = model.score_candidates(case, items, keep, progress)
         return Ranking(items, logits, logits + self.prior[items])

@@ -19,6 +19,8 @@ _MIN_PAIRS = 5
 
 @dataclass(frozen=True)
 class Relation:
+    """One way in which a behaviour can be like the candidate."""
+
     name: str  # "same category"
     noun: str  # "category", as in "category matcher"
 
@@ -38,24 +40,30 @@ def relations(schema: Schema) -> list[Relation]:
 
 
 class RelationFinder:
+    """Tells which relations hold among the items of `data`."""
+
     def __init__(self, data: Dataset) -> None:
         self._fields = _related_fields(data.schema)
         self._slot, self._together = _often_together(data)
 
     def holds(self, batch: Batch, history: History) -> Array:
         """[relations, behaviours]. Only the first holds for a repeat of the candidate."""
-        item, candidate = history.item, batch.candidate[history.owner]
         oldest = np.zeros(len(batch), int)
-        np.maximum.at(oldest, history.owner, history.position)
+        np.maximum.at(oldest, history.batch_index, history.position)
+        of_items = self.between(batch, history.item, batch.candidate[history.batch_index])
+        recent = history.position * 5 <= oldest[history.batch_index]
+        return np.vstack([of_items, recent & ~of_items[0]])
+
+    def between(self, batch: Batch, item: Array, other: Array) -> Array:
+        """[relations but recency, pairs], for pairs of the items of `batch`."""
         others = [
             *(
-                _alike(f, batch.items[f.name][item], batch.items[f.name][candidate])
+                _alike(f, batch.items[f.name][item], batch.items[f.name][other])
                 for f in self._fields
             ),
-            self._together[self._slot[item], self._slot[candidate]],
-            history.position * 5 <= oldest[history.owner],
+            self._together[self._slot[item], self._slot[other]],
         ]
-        return np.array([item == candidate, *(holds & (item != candidate) for holds in others)])
+        return np.array([item == other, *(holds & (item != other) for holds in others)])
 
 
 def _spoken(field: Field) -> str:
@@ -67,12 +75,12 @@ def _related_fields(schema: Schema) -> list[Field]:
     return sorted(schema.item_fields[1 : 1 + MOST_FIELDS], key=lambda field: -field.size)
 
 
-def _alike(field: Field, own: Array, other: Array) -> Array:
+def _alike(field: Field, one: Array, other: Array) -> Array:
     if field.kind == "number":  # a missing number is exactly 0
-        return np.asarray((np.abs(own - other) < SIMILAR) & (own != 0) & (other != 0))
+        return np.asarray((np.abs(one - other) < SIMILAR) & (one != 0) & (other != 0))
     if field.kind == "category":
-        return np.asarray((own == other) & (own > UNKNOWN))
-    return np.asarray(((own[:, :, None] == other[:, None]).any(2) & (own > UNKNOWN)).any(1))
+        return np.asarray((one == other) & (one > UNKNOWN))
+    return np.asarray(((one[:, :, None] == other[:, None]).any(2) & (one > UNKNOWN)).any(1))
 
 
 def _often_together(data: Dataset) -> tuple[Array, Array]:
@@ -84,9 +92,9 @@ def _often_together(data: Dataset) -> tuple[Array, Array]:
     slot[popular] = np.arange(len(popular))
     one_per_user = np.unique(data.cases.user_code, return_index=True)[1]
     seen = data.batch(sample(np.sort(one_per_user), 5_000, seed=0)).behaviours
-    basket = pd.MultiIndex.from_arrays([seen.owner, seen.time]).factorize()[0]
+    basket = pd.MultiIndex.from_arrays([seen.batch_index, seen.time]).factorize()[0]
     baskets = np.isfinite(seen.time).all() and len(seen) >= 2 * (basket.max(initial=0) + 1)
-    group = basket if baskets else seen.owner
+    group = basket if baskets else seen.batch_index
     shape = int(group.max(initial=0)) + 1, len(popular) + 1
     member = csr_array((np.ones(len(seen), np.float32), (group, slot[seen.item])), shape).sign()
     count, size = member.sum(0), member.sum(1)

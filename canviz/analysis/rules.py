@@ -71,7 +71,9 @@ class RuleLead(Arrays):
     @classmethod
     def measure(cls, cases: Cases, scores: Array, rules: Rules, logit: Array) -> Self:
         """Measure a model's logits, one for every case, against the best of the `rule_scores`."""
-        label, user, logit = (own[cases.measured] for own in (cases.label, cases.user_code, logit))
+        label, user, logit = (
+            column[cases.measured] for column in (cases.label, cases.user_code, logit)
+        )
         rule = placements(label, scores[rules.best])
         if rules.reversed[rules.best]:
             rule = 1 - rule

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from canviz.analysis.slices import LONG, SHORT
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities
 from canviz.data.cases import Cases
 
 PRESETS = (
@@ -21,13 +21,15 @@ PRESETS = (
 )
 
 
-def default_pair(models: Mapping[str, Anatomy], first: str | None = None) -> list[str]:
+def default_pair(models: Mapping[str, Capabilities], first: str | None = None) -> list[str]:
     """The user's own model or else CAN, beside DIN. Only the first, if there is no other."""
 
     def nearest(names: list[str], kind: str) -> str:
         return min(names, key=lambda name: (name != kind, models[name].kind != kind))
 
-    first = first or next((n for n in models if not models[n].own), nearest(list(models), "can"))
+    first = first or next(
+        (n for n in models if not models[n].built_in), nearest(list(models), "can")
+    )
     others = [name for name in models if name != first]
     wanted = "can" if models[first].kind == "din" else "din"
     return [first, nearest(others, wanted)] if others else [first]
@@ -48,7 +50,9 @@ def _preset(preset: str, cases: Cases, first: Array, second: Array) -> tuple[Arr
     match preset:
         case "Typical":
             measures = wrongness, np.abs(first - second)
-            distance = sum(np.abs(own - np.median(own)) / (own.std() or 1) for own in measures)
+            distance = sum(
+                np.abs(values - np.median(values)) / (values.std() or 1) for values in measures
+            )
             return real, distance + np.abs(length / max(np.median(length), 1) - 1)
         case "Models disagree most":
             return real, -np.abs(np.tanh(first / 2) - np.tanh(second / 2))

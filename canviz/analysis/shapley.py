@@ -16,16 +16,20 @@ MAX_SUBSETS = 40_000  # long histories get fewer permutations, and show the larg
 
 @dataclass(frozen=True)
 class Shapley:
+    """How the step from `empty_logit` to `logit` is shared among the behaviours."""
+
     logit: float
     empty_logit: float
     samples: Array  # [independent estimates, behaviours]; a single row when exact
 
     @property
     def exact(self) -> bool:
+        """Whether every subset was scored."""
         return len(self.samples) == 1
 
     @property
     def values(self) -> Array:
+        """[behaviours]"""
         return np.asarray(self.samples.mean(0))
 
     @property
@@ -42,6 +46,7 @@ class Shapley:
 def shapley_values(
     model: Model, case: Batch, seed: int = 0, permutations: int | None = None
 ) -> Shapley:
+    """Of one `case`: exact for a short history, and else from sampled `permutations`."""
     count = len(case.behaviours)
     ends = model.rescore(case, np.array([[False] * count, [True] * count], bool))
     empty, full = ends.astype(np.float64)

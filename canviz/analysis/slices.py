@@ -46,9 +46,9 @@ def slice_table(data: Dataset) -> pd.DataFrame:
     measured[data.cases.measured] = True
     for family, masks in _families(data):
         filled = {
-            f"{family}: {name}": own
+            f"{family}: {name}": members
             for name, mask in masks.items()
-            if (own := mask & measured).any()
+            if (members := mask & measured).any()
         }
         if filled:
             codes = np.select(list(filled.values()), np.arange(len(filled)), -1)

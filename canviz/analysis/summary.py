@@ -2,13 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import ClassVar, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, ClassVar, Self, get_args, get_origin
 
 import numpy as np
 
-from canviz.anatomy import Anatomy, Need
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities, Need
 from canviz.data.batch import Dataset
 from canviz.data.splits import sample
 from canviz.model import Model
@@ -19,18 +20,51 @@ EXAMPLES = 8
 
 @dataclass(frozen=True)
 class Arrays:
-    """A dataclass of arrays. A stored one that lacks any of today's is measured again."""
+    """A result that is stored as named arrays. Its fields are arrays, numbers, dataclasses of
+    those, or lists of such dataclasses. A part's name is its path, such as `heads.0.auc.low`."""
 
     @classmethod
     def key(cls) -> str:
+        """What its file is called."""
         return re.sub(r"(?<!^)(?=[A-Z])", "-", cls.__name__).lower()
 
     @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
+    def from_arrays(cls, stored: Mapping[str, Array]) -> Self | None:
+        """The reverse of `arrays`. None if any is missing, so that it is measured again."""
+        try:
+            result: Self = _rebuilt(cls, "", stored)
+        except KeyError:
+            return None
+        return result
 
     def arrays(self) -> dict[str, Array]:
-        return {name: np.array(getattr(self, name), order="C") for name in self.names()}
+        """All that it holds, by name."""
+        return _flattened(self, "")
+
+
+def _flattened(value: Any, prefix: str) -> dict[str, Array]:
+    parts: Iterable[tuple[object, Any]]
+    if isinstance(value, list):
+        parts = enumerate(value)
+    elif is_dataclass(value):
+        parts = ((field.name, getattr(value, field.name)) for field in fields(value))
+    else:
+        return {prefix[:-1]: np.array(value, order="C")}
+    return {k: v for name, part in parts for k, v in _flattened(part, f"{prefix}{name}.").items()}
+
+
+def _rebuilt(kind: Any, prefix: str, stored: Mapping[str, Array]) -> Any:
+    if get_origin(kind) is list:
+        numbers = {
+            name[len(prefix) :].partition(".")[0] for name in stored if name.startswith(prefix)
+        }
+        return [_rebuilt(get_args(kind)[0], f"{prefix}{n}.", stored) for n in range(len(numbers))]
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(
+            **{f.name: _rebuilt(f.type, f"{prefix}{f.name}.", stored) for f in fields(kind)}
+        )
+    array = stored[prefix[:-1]]
+    return kind(array) if kind in (int, float) else array
 
 
 @dataclass(frozen=True)
@@ -40,13 +74,14 @@ class Summary(Arrays, ABC):
     needs: ClassVar[tuple[Need, ...]]
 
     @classmethod
-    def applies(cls, anatomy: Anatomy) -> bool:
-        return not anatomy.lacks(*cls.needs)
+    def applies(cls, capabilities: Capabilities) -> bool:
+        """Whether a model with these `capabilities` has what this `needs`."""
+        return not capabilities.lacks(*cls.needs)
 
     @classmethod
     @abstractmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        """Measure on the given cases."""
+        """Measure the `model` on the cases `rows` of `data`."""
 
 
 def at_most(data: Dataset, rows: Array, cases: int) -> Array:
@@ -57,7 +92,7 @@ def at_most(data: Dataset, rows: Array, cases: int) -> Array:
 
 def affordable(model: Model, cases: int) -> int:
     """Fewer, for a model that needs a full pass for every subset of a history."""
-    return cases if model.anatomy.quick else cases // 5
+    return cases if model.capabilities.separable else cases // 5
 
 
 class TopCases:

@@ -6,7 +6,16 @@ import numpy as np
 import plotly.graph_objects as go
 
 from canviz.arrays import Array, sigmoid
-from canviz.charts.style import GATE_SCALE, HELPS, HURTS, NEUTRAL, figure, labelled, literal
+from canviz.charts.style import (
+    DIVERGING,
+    GATE_SCALE,
+    HELPS,
+    HURTS,
+    NEUTRAL,
+    figure,
+    labelled,
+    literal,
+)
 
 _SCORE_TICKS = np.array([0.001, 0.003, 0.01, 0.02, 0.05, *np.arange(1, 10) / 10, 0.95, 0.98, 0.99])
 _WIDE_SCORE_TICKS = np.array([0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999])
@@ -114,6 +123,55 @@ def gate_heatmap(gate: Array, behaviours: list[str], dimensions: list[str]) -> g
     )
     y = labelled(behaviours, autorange="reversed")
     return figure([cells], 120 + 16 * len(gate), {"title": "Dimension"}, y)
+
+
+def attention_by_head(
+    weights: Array, effects: Array, behaviours: list[str], heads: list[str]
+) -> go.Figure:
+    """`weights` [behaviours, heads] as cells, and each behaviour's removal effect as a bar."""
+    reach = float(np.nan_to_num(np.abs(weights)).max(initial=0)) or 1.0
+    signed = bool((weights < 0).any())
+    spelt = "%{z:+.2f}" if signed or reach > 1 else "%{z:.0%}"
+    cells = go.Heatmap(
+        z=weights,
+        zmin=-reach if signed else 0,
+        zmax=reach,
+        colorscale=DIVERGING if signed else "Blues",
+        texttemplate=spelt if len(heads) <= 16 else None,
+        hovertemplate="%{z:.4f}<extra></extra>",
+        hoverongaps=False,
+        xgap=2,
+        ygap=1,
+        showscale=False,
+    )
+    bars = go.Bar(
+        y=np.arange(len(behaviours)),
+        x=effects,
+        xaxis="x2",
+        orientation="h",
+        marker_color=np.where(effects > 0, HELPS, HURTS),
+        hovertemplate="%{x:+.3f}<extra></extra>",
+    )
+    x = labelled(heads, side="top", domain=[0, 0.74], tickangle=0 if len(heads) <= 12 else -60)
+    x["ticktext"] = [tick.replace(", ", "<br>") for tick in x["ticktext"]]
+    beside = {"domain": [0.77, 1], "side": "top", "title": "Removal effect", "fixedrange": True}
+    y = labelled(behaviours, range=[len(behaviours) - 0.5, -0.5])
+    return figure([cells, bars], 90 + 20 * len(behaviours), x, y, xaxis2=beside, showlegend=False)
+
+
+def attention_map(weight: Array, queries: list[str], keys: list[str]) -> go.Figure:
+    """[queries, keys]: where each token looks."""
+    cells = go.Heatmap(
+        z=weight,
+        zmin=0,
+        colorscale="Blues",
+        text=[[f"{literal(query)} to {literal(key)}" for key in keys] for query in queries],
+        hovertemplate="%{text}: %{z:.1%}<extra></extra>",
+        colorbar={"title": "Weight", "thickness": 12, "tickformat": ".0%"},
+    )
+    x = labelled(keys, title="Key: the token that is looked at, oldest first", tickangle=-60)
+    y = labelled(queries, title="Query", autorange="reversed")
+    return figure([cells], 300 + 15 * len(queries), x, y)
 
 
 def order_bars(effects: Array, sizes: Array, behaviours: list[str]) -> go.Figure:

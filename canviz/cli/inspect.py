@@ -64,7 +64,7 @@ def check(
         moved = {name: float(value) for name, value in (t.split("=") for t in threshold or [])}
     except ValueError as error:
         raise InputError("--threshold takes NAME=NUMBER, such as stuck=0.95.") from error
-    explorer = opened(run, adapter, allow_nan_weights=True)
+    explorer = opened(run, adapter)
     with progress_bar() as show:
         result = explorer.check(model, moved, show)
     if as_json:

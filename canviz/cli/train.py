@@ -60,7 +60,7 @@ def train(
 ) -> None:
     """Train models on your data, and write a run. Run it again to resume."""
     from canviz.ingest.options import Inputs
-    from canviz.runs.manifest import Source
+    from canviz.runs.manifest import Provenance
     from canviz.training.recipe import load_recipe
     from canviz.training.watcher import Watcher
 
@@ -86,7 +86,7 @@ def train(
             def progress(self, task: str, done: float) -> None:
                 show(task, done)
 
-            def loaded(self, source: Source, test_cases: int) -> None:
+            def loaded(self, source: Provenance, test_cases: int) -> None:
                 say("\n".join(source.describe(test_cases)))
 
             def note(self, text: str) -> None:

@@ -21,14 +21,14 @@ ADDED = -1
 class History:
     """One sequence of every case in a batch, end to end, without padding. Arrays: [behaviours]."""
 
-    owner: Array  # the case in the batch, ascending
+    batch_index: Array  # the case in the batch, ascending
     item: Array  # row in the item table
     position: Array  # 0 is the newest moment
     time: Array
     back: Array  # its place in the stored history, from 0 for the newest; ADDED if it has none
 
     def __len__(self) -> int:
-        return len(self.owner)
+        return len(self.batch_index)
 
     def keep(self, mask: Array) -> History:
         """Hide the other behaviours. Those that stay keep their positions."""
@@ -44,6 +44,7 @@ class Batch:
     rows: Array  # [cases]: the stored case that each one is, or is an edit of
     age: Array | float = 0.0  # seconds by which the histories are out of date
     changed: tuple[tuple[str, str], ...] = ()  # edited fields, with their raw values
+    cut_short: bool = False  # what the histories lack was never sent, rather than hidden
 
     def __len__(self) -> int:
         return len(self.candidate)
@@ -67,8 +68,8 @@ class Batch:
         """Copies of this one case, each with a row of `keep` and a candidate."""
         histories = []
         for number, history in enumerate(self.histories):
-            owner, kept = np.nonzero(keep[:, self.sequence == number])
-            histories.append(replace(history.keep(kept), owner=owner))
+            batch_index, kept = np.nonzero(keep[:, self.sequence == number])
+            histories.append(replace(history.keep(kept), batch_index=batch_index))
         copies = np.zeros(len(candidates), int)
         same = {name: values[copies] for name, values in self.fields.items()}
         rows = self.rows[copies]
@@ -109,21 +110,23 @@ class Dataset:
             starts = np.where(emptied, stops, starts)
         histories = []
         for start, stop in zip(starts.T, stops.T, strict=True):
-            event, owner = expand_spans(start, stop)
-            back = stop[owner] - 1 - event
+            event, batch_index = expand_spans(start, stop)
+            back = stop[batch_index] - 1 - event
             if np.any(delay):
-                arrived = ~(events.time[event] > (self.cases.time[rows] - delay)[owner])
-                event, owner, back = event[arrived], owner[arrived], back[arrived]
-                stop = start + np.bincount(owner, minlength=len(rows))
-            position = events.moment[stop[owner] - 1] - events.moment[event]
-            histories.append(History(owner, events.item[event], position, events.time[event], back))
+                arrived = ~(events.time[event] > (self.cases.time[rows] - delay)[batch_index])
+                event, batch_index, back = event[arrived], batch_index[arrived], back[arrived]
+                stop = start + np.bincount(batch_index, minlength=len(rows))
+            position = events.moment[stop[batch_index] - 1] - events.moment[event]
+            histories.append(
+                History(batch_index, events.item[event], position, events.time[event], back)
+            )
         own = {name: values[rows] for name, values in self.encoded_cases.items()}
         return Batch(candidate, own, tuple(histories), self.encoded_items, rows, delay)
 
     def details(self, batch: Batch) -> pd.DataFrame:
         """The numbers and codes of each of `batch.behaviours`. An added behaviour has none."""
         seen, stored = batch.behaviours, self.cases.events.details
-        event = self.cases.stop[batch.rows[seen.owner], batch.sequence] - 1 - seen.back
+        event = self.cases.stop[batch.rows[seen.batch_index], batch.sequence] - 1 - seen.back
         return stored.reindex(np.where(seen.back == ADDED, -1, event)).reset_index(drop=True)
 
     def groups(self, rows: Array) -> list[Array]:

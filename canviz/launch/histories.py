@@ -75,8 +75,8 @@ def stale_obstacle(subject: Subject) -> str | None:
 def stale(subject: Subject) -> Measurement:
     """What it costs when the newest behaviours arrive late."""
     space, rows, label = subject.space, subject.rows, subject.space.data.cases.label
-    recipes = {name: member.recipe for name, member in space.run.members.items()}
-    kind = space.anatomy(subject.name).kind
+    recipes = {name: member.recipe for name, member in space.run.models.items()}
+    kind = space.capabilities(subject.name).kind
     hardened = [
         n
         for n, r in recipes.items()
@@ -131,7 +131,7 @@ def stale(subject: Subject) -> Measurement:
         ),
         f"{subject.basis(rows)} Behaviours newer than the delay are hidden, and no older ones take "
         f"their place. Changes are from {subject.label} with no delay.",
-        _hardening(kind, space.anatomy(subject.name).has_gates) if offered else "",
+        _hardening(kind, space.capabilities(subject.name).has_gates) if offered else "",
     )
 
 
@@ -144,7 +144,7 @@ def _effect(delay: pd.Series) -> str:
 
 def _by_delay(subject: Subject, name: str) -> list[Array]:
     run, found = subject.space.run, []
-    reads_age = bool(run.members[name].recipe.get("feature_age"))
+    reads_age = bool(run.models[name].recipe.get("feature_age"))
     for done, delay in enumerate(replay.DELAYS):
         subject.progress(f"Replaying {model_label(name)} with delays", done / len(replay.DELAYS))
         fresh = run.logits[name][subject.rows]

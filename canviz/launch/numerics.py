@@ -38,7 +38,7 @@ def precision(subject: Subject) -> Measurement:
             {"format": name}
             | subject.change(rows, logits)
             | {"largest_logit_change": np.abs(logits - stored).max(), "overflows": failed.sum()}
-            | ({"saturated": saturated} if model.anatomy.has_gates else {})
+            | ({"saturated": saturated} if model.capabilities.has_gates else {})
         )
     table = pd.DataFrame(rows_of_table)
     full, *halves = table.to_dict("records")
@@ -110,7 +110,7 @@ def static(subject: Subject) -> Measurement:
     )
     before, after = table.to_dict("records")
     saved = 1 - after["median_ms"] / before["median_ms"]
-    names = space.anatomy(subject.name).attended_fields
+    names = space.capabilities(subject.name).attended_fields
     return Measurement(
         f"The static form changes AUC by {with_interval(_gap(after))}, and took {abs(saved):.0%} "
         f"{'less' if saved > 0 else 'more'} time here: a median of {after['median_ms']:.1f} ms "

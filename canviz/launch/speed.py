@@ -27,7 +27,7 @@ Requests = Callable[[Batch, Array, bool], latency.Request]
 def in_torch(subject: Subject) -> Measurement:
     """The time that a request takes in torch, with and without reusing the user's side."""
     request = partial(latency.torch_request, subject.model)
-    if subject.space.anatomy(subject.name).quick:
+    if subject.space.capabilities(subject.name).separable:
         return _timed(subject, f"In torch, {subject.label}", request, (True, False), 1.5)
     note = "With this model, canviz cannot reuse the user's side."
     return _timed(subject, f"In torch, {subject.label}", request, (False,), 1.5, note)

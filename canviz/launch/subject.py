@@ -56,7 +56,9 @@ class Subject:
     def some_of(self, rows: Array) -> Array:
         """As many of these cases as the model can score quickly."""
         return at_most(
-            self.space.data, rows, CASES if self.space.anatomy(self.name).quick else CASES // 3
+            self.space.data,
+            rows,
+            CASES if self.space.capabilities(self.name).separable else CASES // 3,
         )
 
     def lacks_layers(self) -> str | None:

@@ -34,10 +34,13 @@ class Dice(nn.Module):
 
 
 class Relu(nn.Module):
+    """ReLU, in place, called as `Dice` is."""
+
     def forward(self, x: Tensor, units: slice = ALL) -> Tensor:
         # The same function, but on a CPU its gradient takes a third of the time of relu's.
         return F.leaky_relu_(x, 0.0) if self.training else x.relu_()
 
 
 def activation(name: str, width: int) -> nn.Module:
+    """The activation called `name`, for a layer of `width` hidden units."""
     return Dice(width) if name == "dice" else Relu()

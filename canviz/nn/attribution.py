@@ -3,23 +3,22 @@
 import torch
 from torch import Tensor
 
-from canviz.data.batch import Batch
+from canviz.data.batch import BEHAVIOURS_PER_PASS, Batch
 from canviz.model import Attributions
+from canviz.nn.jagged import Jagged
 from canviz.nn.ranker import Context, Embedded, Ranker
-from canviz.nn.units.base import Stream
 
 STEPS = 128
-BEHAVIOURS_PER_PASS = 12_000
 
 
 def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
-    # Late, as Captum imports matplotlib. Its layer methods are avoided: they hook the shared
-    # module.
+    """The `ranker`'s logit for one `case`, shared out among its fields and behaviours."""
+    # Late, as Captum imports matplotlib. Its layer methods would hook the shared module.
     from captum.attr import IntegratedGradients
 
-    embedded, embeddings = ranker.embed(case), ranker.embeddings
-    context, lengths = embedded.context, [len(stream.owner) for stream in embedded.streams]
-    history = torch.cat([stream.behaviour for stream in embedded.streams])
+    embedded = ranker.embed(case)
+    context, lengths = embedded.context, [len(history) for history in case.histories]
+    history = torch.cat([jagged.vectors for jagged in embedded.histories])
     pieces = [context.static[0], context.candidate[0], history.flatten()]
     point = torch.cat(pieces)[None]
 
@@ -29,17 +28,17 @@ def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
 
     def logits(points: Tensor) -> Tensor:
         (static, candidate, behaviours), copies = parts(points), len(points)
-        streams = [
-            Stream(
+        histories = [
+            Jagged(
                 part.flatten(0, 1),
-                torch.arange(copies).repeat_interleave(len(own.owner)),
+                torch.arange(copies).repeat_interleave(part.shape[1]),
                 copies,
-                None if own.time is None else own.time.repeat(copies),
+                jagged.time.repeat(copies),
             )
-            for part, own in zip(behaviours.split(lengths, 1), embedded.streams, strict=True)
+            for part, jagged in zip(behaviours.split(lengths, 1), embedded.histories, strict=True)
         ]
         along = Context(static, candidate, context.age.expand(copies))
-        return ranker.run(Embedded(along, streams)).logit
+        return ranker.run(Embedded(along, histories))
 
     found, error = IntegratedGradients(logits).attribute(
         point.requires_grad_(),
@@ -48,11 +47,6 @@ def integrated_gradients(ranker: Ranker, case: Batch) -> Attributions:
         return_convergence_delta=True,
     )
     static, candidate, behaviours = (part[0] for part in parts(found.detach()))
-    shares = (float(share.sum()) for share in embeddings.by_field(static, candidate))
-    fields = dict(zip(embeddings.field_names, shares, strict=True))
-    if acting := embeddings.co_action_fields:
-        weights = candidate[embeddings.behaviour_width :].chunk(len(acting))
-        for name, share in zip(acting, weights, strict=True):
-            fields[name] += float(share.sum())
+    fields = ranker.embeddings.field_sums(static, candidate)
     baseline = float(logits(torch.zeros_like(point)))
     return Attributions(fields, behaviours.numpy(), baseline, float(error))

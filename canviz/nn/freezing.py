@@ -1,4 +1,4 @@
-"""Freezing the gates of `can`: one pass over the histories, then only the tower runs again."""
+"""Freezing gates on behaviours: one pass over the histories, then only the tower runs again."""
 
 from collections.abc import Iterable
 
@@ -7,15 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from canviz.arrays import Array
+from canviz.capabilities import AttentionSite
 from canviz.data.batch import Batch
 from canviz.nn.ranker import Ranker
+from canviz.nn.tracer import Tracer
 from canviz.progress import Progress, silent
 
-ROWS_PER_PASS = 2_048  # of the tower or a unit, to stay in the processor's cache
+ROWS_PER_PASS = 2_048  # of the tower or an encoder, to stay in the processor's cache
 
 
 class PooledHistories:
-    """Tensors are [cases, gates]. One number of a unit's output reaches the tower's first layer
+    """Tensors are [cases, gates]. One number of a pooled history reaches the tower's first layer
     through two columns, itself and its product with the candidate, so a change is added there."""
 
     @torch.inference_mode()
@@ -27,12 +29,13 @@ class PooledHistories:
             torch.cat, parts
         )
         self.mean = (level.double().sum(0) / self._filled.sum(0).clamp(min=1)).numpy()
-        gates, width = len(self.mean), ranker.architecture.width
+        gates, width = len(self.mean), ranker.options.width
         columns = first.weight.T[-2 * gates :].reshape(-1, 2, width, first.out_features)
         self._direct, self._by_candidate = (columns[:, n].reshape(gates, -1) for n in (0, 1))
 
     @torch.inference_mode()
     def logits(self, level: Array) -> Array:
+        """As `Freezable.logits`."""
         change = self._change(level)
         moved = change @ self._direct + (change * self._candidate) @ self._by_candidate
         logits: Tensor = self._rest(self._first + moved)
@@ -40,6 +43,7 @@ class PooledHistories:
 
     @torch.inference_mode()
     def each(self, level: Array, progress: Progress = silent) -> Array:
+        """As `Freezable.each`."""
         change, logits = self._change(level), []
         for rows in torch.arange(len(change)).split(max(ROWS_PER_PASS // len(level), 1)):
             slope = torch.addcmul(self._direct, self._candidate[rows, :, None], self._by_candidate)
@@ -54,13 +58,15 @@ class PooledHistories:
 
 
 def _pool(ranker: Ranker, batch: Batch) -> tuple[Tensor, ...]:
-    result = ranker(batch)
-    context, by_unit = result.embedded.context, []
-    for stream, read, gates in zip(
-        result.embedded.streams, result.reads, result.gates, strict=False
+    embedded, tracer = ranker.embed(batch), Tracer()
+    context, pooled, by_sequence = embedded.context, ranker.pool(embedded, tracer), []
+    sites = ranker.capabilities.of_type(AttentionSite)
+    for site, history, output, gates in zip(
+        sites, embedded.histories, pooled, tracer.gatings, strict=False
     ):
-        ungated, level = (stream.sum(v, read.attention) for v in (stream.behaviour, gates.value))
-        filled = (stream.length[:, None] > 0).expand_as(level)
-        by_unit.append((context.candidate, read.output, ungated, level, filled))
-    first = ranker.tower[0](ranker.tower_input(context, result.outputs, result.interacted))
-    return first, *(torch.cat(parts, 1) for parts in zip(*by_unit, strict=True))
+        attention = tracer.values[site.name]
+        ungated, level = (history.sum(v, attention) for v in (history.vectors, gates.value))
+        filled = (history.length[:, None] > 0).expand_as(level)
+        by_sequence.append((context.candidate, output, ungated, level, filled))
+    first = ranker.tower[0](ranker.tower_input(context, pooled, ranker.cross(context, pooled)))
+    return first, *(torch.cat(parts, 1) for parts in zip(*by_sequence, strict=True))

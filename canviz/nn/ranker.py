@@ -1,101 +1,125 @@
-"""The one ranker: embeddings, a unit per behaviour sequence, optional field layers, a tower."""
+"""What every model is: embeddings, an encoder for each sequence, perhaps a field layer, a tower."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from canviz.architecture import Architecture
+from canviz.capabilities import AnySite, Capabilities, EmbeddingSite, HiddenSite, OutputSite, Site
 from canviz.data.batch import Batch
 from canviz.data.schema import Schema
-from canviz.model import UNCHANGED, Intervention
 from canviz.nn.activations import activation
 from canviz.nn.embeddings import Embeddings
-from canviz.nn.field_layers import Interacted, field_layer
-from canviz.nn.gating import Gating, age_bucket
-from canviz.nn.units.attention import AttentionUnit
-from canviz.nn.units.base import Read, Stream, Unit
-from canviz.nn.units.co_action import CoActionUnit
-from canviz.nn.units.mean import MeanUnit
-from canviz.nn.units.recurrent import DienUnit, GruUnit
-from canviz.nn.units.sessions import SessionUnit
-
-_UNITS: dict[str, Callable[[Architecture, int], Unit]] = {
-    "can": AttentionUnit,
-    "din": AttentionUnit,
-    "dien": DienUnit,
-    "dsin": SessionUnit,
-}
+from canviz.nn.gating import age_bucket
+from canviz.nn.jagged import Jagged
+from canviz.nn.options import ModelOptions
+from canviz.nn.parts import Encoder, FieldLayer, Groups, PaddedEncoder, SeparableEncoder
+from canviz.nn.tracer import Tracer
 
 
 @dataclass(frozen=True)
 class Context:
-    """All of a case but its history. The leading axes broadcast with the units' outputs."""
+    """All of a case but its history. The leading axes broadcast with the pooled sequences'."""
 
     static: Tensor  # [..., static width]
     candidate: Tensor  # [..., item vector]
     age: Tensor  # [...]: a bucket of how stale the features are
 
     def for_subsets(self) -> Context:
+        """With a second axis, of size 1."""
         return Context(self.static[:, None], self.candidate[:, None], self.age[:, None])
 
 
 @dataclass(frozen=True)
 class Embedded:
+    """A batch, after its embeddings are looked up."""
+
     context: Context
-    streams: list[Stream]
-
-
-@dataclass(frozen=True)
-class Pass:
-    """Everything one forward pass computed."""
-
-    logit: Tensor  # [cases]
-    embedded: Embedded
-    reads: list[Read]  # by each sequence's unit, then by each sequence's branch
-    interacted: Interacted
-
-    @property
-    def outputs(self) -> list[Tensor]:
-        return [read.output for read in self.reads]
-
-    @property
-    def gates(self) -> list[Gating]:
-        holders = [*(read.reading for read in self.reads), self.interacted.mixed]
-        return [holder.gates for holder in holders if holder and holder.gates]
+    histories: list[Jagged]
 
 
 class Ranker(nn.Module):
+    """Each sequence has one of `encoders`, and may have one of `branches`, which are not traced."""
+
+    loss_weight = 1.0
+
     def __init__(
-        self, schema: Schema, architecture: Architecture, embeddings: Embeddings | None = None
+        self,
+        description: str,
+        schema: Schema,
+        options: ModelOptions,
+        embeddings: Embeddings,
+        encoders: Sequence[Encoder],
+        branches: Sequence[Encoder] = (),
+        fields: FieldLayer | None = None,
     ) -> None:
         super().__init__()
-        self.architecture, self.anatomy = architecture, architecture.anatomy(schema)
-        self.embeddings: Embeddings = embeddings or Embeddings(schema, architecture)
-        unit = _UNITS.get(architecture.kind, MeanUnit)
-        self.units = [unit(architecture, sequence.limit) for sequence in schema.sequences]
-        branches = filter(None, (self._branch() for _ in schema.sequences))
-        self.readers = [*self.units, *branches]
-        self.sequences = nn.ModuleList(self.readers)
-        self.fields = field_layer(architecture, schema, self.embeddings.field_widths)
-        inputs = sum(self.embeddings.static_layout.values()) + architecture.width
-        inputs += sum(reader.feature_width for reader in self.readers)
-        if self.fields:
-            inputs = self.fields.width + inputs * (not self.fields.alone)
+        self.description, self.options, self.embeddings = description, options, embeddings
+        self.scopes = [sequence.name for sequence in schema.sequences]
+        self.encoders, self.branches = list(encoders), list(branches)
+        self.sequences = nn.ModuleList([*encoders, *branches])
+        self.fields = fields
+        inputs = sum(embeddings.static_layout.values()) + options.width
+        inputs += sum(encoder.feature_width for encoder in (*encoders, *branches))
+        if fields:
+            inputs = fields.width if fields.feeds == "tower alone" else fields.width + inputs
         layers: list[nn.Module] = []
-        for before, after in pairwise((inputs, *architecture.tower)):
-            layers += [nn.Linear(before, after), activation(architecture.activation, after)]
-        self.tower = nn.Sequential(*layers, nn.Linear(architecture.tower[-1], 1))
-        self.second: Ranker | None = self._second(schema) if architecture.second_target else None
+        for before, after in pairwise((inputs, *options.tower)):
+            layers += [nn.Linear(before, after), activation(options.activation, after)]
+        self.tower = nn.Sequential(*layers, nn.Linear(options.tower[-1], 1))
+        self.second: Ranker | None = None  # for a second target, on the same embeddings
 
-    def forward(self, batch: Batch, edit: Intervention = UNCHANGED) -> Pass:
-        return self.run(self.embed(batch), edit)
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        """Its account of itself, gathered from its parts."""
+        parts = [*self.encoders, *self.branches]
+        closes_gaps = any(encoder.closes_gaps for encoder in parts)
+        return Capabilities(
+            kind=self.options.kind,
+            description=self.description,
+            sites=tuple(self.sites()),
+            built_in=True,
+            separable=all(isinstance(encoder, SeparableEncoder) for encoder in parts),
+            exportable=all(isinstance(encoder, PaddedEncoder) for encoder in parts),
+            hiding="closes up the history around a hidden behaviour" if closes_gaps else "",
+        )
+
+    def sites(self) -> list[AnySite]:
+        """All that a tracer can read."""
+        tower = HiddenSite("", "tower", width=sum(self.options.tower), rate="learning_rate")
+        sites: list[AnySite] = [tower]
+        for number, (scope, encoder) in enumerate(zip(self.scopes, self.encoders, strict=True)):
+            sites += [EmbeddingSite(scope, "embeddings", number), *encoder.sites(scope, number)]
+        if self.fields:
+            sites += self.fields.sites()
+        if self.second:
+            sites.append(OutputSite("", "second target"))
+        return sites
+
+    def parameter_groups(self) -> dict[str, str]:
+        """By its name, each parameter's group: "embeddings", "attention", "gates" or "tower"."""
+        declared: list[Groups] = [{"embeddings": [self.embeddings]}]
+        declared += [m.groups() for m in self.modules() if isinstance(m, Encoder | FieldLayer)]
+        group_of = {
+            id(parameter): group
+            for groups in declared
+            for group, parts in groups.items()
+            for part in parts
+            for parameter in (part.parameters() if isinstance(part, nn.Module) else [part])
+        }
+        return {name: group_of.get(id(p), "tower") for name, p in self.named_parameters()}
+
+    def forward(self, batch: Batch, tracer: Tracer | None = None) -> Tensor:
+        """The logits [cases] of `batch`."""
+        return self.run(self.embed(batch), tracer)
 
     def embed(self, batch: Batch) -> Embedded:
+        """The vectors that `batch` looks up."""
         embeddings, tensor = self.embeddings, self.embeddings.tensor
         wanted = [batch.candidate, *(history.item for history in batch.histories)]
         # Each distinct item is put together from its fields once.
@@ -103,75 +127,81 @@ class Ranker(nn.Module):
         table = embeddings.items(batch.items, distinct)
         candidate, *items = tensor(index).split([len(rows) for rows in wanted])
         of_behaviours = table[:, : embeddings.behaviour_width].contiguous()
-        streams = [
-            Stream(
-                unit.place(of_behaviours.index_select(0, rows), tensor(history.position)),
-                tensor(history.owner),
+        histories = [
+            Jagged(
+                encoder.place(of_behaviours.index_select(0, rows), tensor(history.position)),
+                tensor(history.batch_index),
                 len(batch),
-                tensor(history.time) if isinstance(unit, SessionUnit) else None,
+                tensor(history.time),
             )
-            for unit, rows, history in zip(self.units, items, batch.histories, strict=True)
+            for encoder, rows, history in zip(self.encoders, items, batch.histories, strict=True)
         ]
         static = embeddings.static(batch.fields, batch.items, batch.candidate)
         age = age_bucket(tensor(np.zeros(len(batch), np.float32) + batch.age))
-        return Embedded(Context(static, table.index_select(0, candidate), age), streams)
+        return Embedded(Context(static, table.index_select(0, candidate), age), histories)
 
-    def run(self, embedded: Embedded, edit: Intervention = UNCHANGED) -> Pass:
-        context, width, reads = embedded.context, self.architecture.width, []
-        for number, reader in enumerate(self.readers):
-            own = replace(edit, frozen=edit.frozen[number * width : (number + 1) * width])
-            stream = embedded.streams[number % len(self.units)]
-            own = own if number < len(self.units) else UNCHANGED
-            reads.append(reader(context.candidate, stream, context.age, own))
-        outputs = [read.output for read in reads]
-        interacted = self.interact(context, outputs, edit)
-        return Pass(self.decide(context, outputs, interacted), embedded, reads, interacted)
+    def run(self, embedded: Embedded, tracer: Tracer | None = None) -> Tensor:
+        """The logits [cases], from the `embedded` cases."""
+        return self.decide(embedded.context, self.pool(embedded, tracer or Tracer()), tracer)
 
-    def interact(
-        self, context: Context, outputs: Sequence[Tensor], edit: Intervention = UNCHANGED
-    ) -> Interacted:
+    def pool(self, embedded: Embedded, tracer: Tracer) -> list[Tensor]:
+        """[cases, width] from each encoder, then from each branch."""
+        candidate, age, pooled = embedded.context.candidate, embedded.context.age, []
+        for scope, encoder, history in zip(
+            self.scopes, self.encoders, embedded.histories, strict=True
+        ):
+            scoped = tracer.within(scope)
+            scoped.record("embeddings", history.vectors)
+            pooled.append(encoder(candidate, history, age, scoped))
+        for branch, history in zip(self.branches, embedded.histories, strict=False):
+            pooled.append(branch(candidate, history, age, Tracer()))
+        return pooled
+
+    def cross(
+        self, context: Context, pooled: Sequence[Tensor], tracer: Tracer | None = None
+    ) -> Tensor | None:
+        """The field layer's output, if there is one."""
         if self.fields is None:
-            return Interacted()
+            return None
         fields = self.embeddings.by_field(context.static, context.candidate)
-        interacted: Interacted = self.fields(fields, outputs, context.age, edit)
-        return interacted
+        crossed: Tensor = self.fields(fields, pooled, context.age, tracer or Tracer())
+        return crossed
 
     def decide(
-        self, context: Context, outputs: Sequence[Tensor], interacted: Interacted | None = None
+        self, context: Context, pooled: Sequence[Tensor], tracer: Tracer | None = None
     ) -> Tensor:
-        """The logit, from each reader's output."""
-        interacted = interacted or self.interact(context, outputs)
-        logit: Tensor = self.tower(self.tower_input(context, outputs, interacted))[..., 0]
-        return logit if interacted.term is None else logit + interacted.term
+        """The logits, from the `pooled` sequences and the rest of each case."""
+        crossed = self.cross(context, pooled, tracer)
+        values, hidden = self.tower_input(context, pooled, crossed), []
+        for layer in self.tower:
+            values = layer(values)
+            if tracer and tracer.wants("tower") and not isinstance(layer, nn.Linear):
+                hidden.append(values)
+        if tracer and hidden:
+            tracer.record("tower", torch.cat(hidden, -1))
+        if self.fields and crossed is not None and self.fields.feeds == "logit":
+            return values[..., 0] + crossed
+        return values[..., 0]
 
     def tower_input(
-        self, context: Context, outputs: Sequence[Tensor], interacted: Interacted
+        self, context: Context, pooled: Sequence[Tensor], crossed: Tensor | None
     ) -> Tensor:
-        """The units' features come last, after the candidate."""
-        if self.fields and self.fields.alone and interacted.features is not None:
-            return interacted.features
-        candidate, units = context.candidate[..., : self.architecture.width], len(self.units)
-        features = [r.features(candidate, o) for r, o in zip(self.readers, outputs, strict=True)]
-        of_fields = [] if interacted.features is None else [interacted.features]
-        groups = [[context.static], of_fields, *features[units:], [candidate], *features[:units]]
-        parts = [part for group in groups for part in group if part.shape[-1]]
+        """All that the tower reads. The encoders' features come last, after the candidate."""
+        parts = [context.static]
+        if self.fields and crossed is not None and self.fields.feeds != "logit":
+            if self.fields.feeds == "tower alone":
+                return crossed
+            parts.append(crossed)
+        candidate, count = context.candidate[..., : self.options.width], len(self.encoders)
+        features = [
+            encoder.features(candidate, output)
+            for encoder, output in zip((*self.encoders, *self.branches), pooled, strict=True)
+        ]
+        parts += chain(*features[count:], [candidate], *features[:count])
+        parts = [part for part in parts if part.shape[-1]]
         leading = torch.broadcast_shapes(*(part.shape[:-1] for part in parts))
         return torch.cat([part.expand(*leading, -1) for part in parts], -1)
 
-    def _branch(self) -> Unit | None:
-        """A second reader of the same sequence."""
-        architecture = self.architecture
-        if self.embeddings.co_action_fields:
-            return CoActionUnit(len(self.embeddings.co_action_fields))
-        if architecture.branch == "din":
-            plain = {"kind": "din", "positions": False, "residual": False}
-            return AttentionUnit(architecture.model_copy(update=plain), 0)
-        return GruUnit(architecture) if architecture.branch == "gru" else None
-
-    def _second(self, schema: Schema) -> Ranker:
-        """Gates and a tower of its own, on the same embeddings, positions and attention nets."""
-        alone = {"second_target": False, "branch": "none", "base": "none"}
-        second = Ranker(schema, self.architecture.model_copy(update=alone), self.embeddings)
-        for own, first in zip(second.units, self.units, strict=True):
-            own.attention, own.positions = first.attention, first.positions
-        return second
+    def ablate(self, batch: Batch, site: Site) -> Tensor:
+        """As `BuiltInModel.ablate`. A model that declares such a site overrides this."""
+        raise ValueError(f"{site.name} has no entries that can be taken out one at a time")

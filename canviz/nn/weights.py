@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 def distinct_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """A tensor that two parts share is listed once."""
+    """The `module`'s tensors by name. One that two parts share is listed once."""
     return dict(chain(module.named_parameters(), module.named_buffers()))
 
 
@@ -22,6 +22,7 @@ def first_mismatch(
 
 @torch.no_grad()
 def shuffle(weights: Iterable[Tensor], seed: int) -> None:
+    """Shuffle the entries and signs of each of `weights`, in place."""
     random = np.random.default_rng(seed)
     for weight in weights:
         values = random.permutation(weight.detach().cpu().float().numpy().ravel())

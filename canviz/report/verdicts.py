@@ -14,8 +14,8 @@ from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
 from canviz.analysis.heads import MIN_CONTRAST, MIN_USERS, HeadName, HeadStudy, contrasts
 from canviz.analysis.relations import relations
 from canviz.analysis.thresholds import Thresholds
-from canviz.anatomy import UNLABELLED, Anatomy
 from canviz.arrays import ratio
+from canviz.capabilities import UNLABELLED, Capabilities
 from canviz.data.schema import Schema
 from canviz.report.wording import (
     Wording,
@@ -59,20 +59,26 @@ def coverage(result: dict[str, Any], wording: Wording) -> str:
     return " ".join(parts)
 
 
-def gates(model: str, health: GateHealth, thresholds: Thresholds, anatomy: Anatomy) -> str:
+def gates(
+    model: str, health: GateHealth, thresholds: Thresholds, capabilities: Capabilities
+) -> str:
     """How many of the gates that could be judged are stuck, and which could not be."""
-    label, judged, unjudged = model_label(model), health.judged, unjudged_gates(health, anatomy)
+    label, judged, unjudged = (
+        model_label(model),
+        health.judged,
+        unjudged_gates(health, capabilities),
+    )
     if not judged.any():
         return f"None of {label}'s gates could be judged on these cases: {unjudged}."
-    states, names = health.states(thresholds)[judged], np.array(anatomy.unit_names)[judged]
-    stuck, noun = np.isin(states, STUCK), "unit" if anatomy.has_heads else "field"
+    states, names = health.states(thresholds)[judged], np.array(capabilities.gate_scopes)[judged]
+    stuck, noun = np.isin(states, STUCK), "unit" if capabilities.has_behaviour_gates else "field"
     scope = " that could be judged" if unjudged else ""
     if stuck.any():
-        sentences = [f"In {label}, {stuck_phrase(states, anatomy, scope)}."]
+        sentences = [f"In {label}, {stuck_phrase(states, capabilities, scope)}."]
         if len(states) > 1:
             worst = int(stuck.sum(1).argmax())
             where = f" of the {quoted(str(names[worst]))} {noun}"
-            sentences.append(f"At worst, {stuck_phrase(states[worst], anatomy, where)}.")
+            sentences.append(f"At worst, {stuck_phrase(states[worst], capabilities, where)}.")
     else:
         shut, opened = health.shut[judged], health.open[judged]
         saturated = np.average((shut + opened).mean(1), weights=health.behaviours[judged])
@@ -87,16 +93,16 @@ def gates(model: str, health: GateHealth, thresholds: Thresholds, anatomy: Anato
     return " ".join(sentences)
 
 
-def unjudged_gates(health: GateHealth, anatomy: Anatomy) -> str:
+def unjudged_gates(health: GateHealth, capabilities: Capabilities) -> str:
     """Why some gates have no state, as a clause. Empty if all have one."""
     if health.judged.all():
         return ""
-    if not anatomy.has_heads:
+    if not capabilities.has_behaviour_gates:
         return f"{count(int(health.cases), 'case')} is under the {MIN_BEHAVIOURS} that are needed"
     short = [
         f"{quoted(name)} has {count(int(seen), 'behaviour')}"
         for name, seen, judged in zip(
-            anatomy.unit_names, health.behaviours, health.judged, strict=True
+            capabilities.gate_scopes, health.behaviours, health.judged, strict=True
         )
         if not judged
     ]
@@ -124,7 +130,7 @@ def auc_change(row: Mapping[str, float]) -> str:
     return f"changes AUC by {with_interval(gap)}"
 
 
-def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str:
+def heads(model: str, study: HeadStudy, schema: Schema, capabilities: Capabilities) -> str:
     """Which heads earned a name, or why none did, and which could not be judged."""
     label, judged = model_label(model), study.judged
     if study.mean.shape[1] == 1:
@@ -133,11 +139,13 @@ def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str
     if not judged.any():
         return f"{label}'s heads could not be judged: {why}."
     if earned := study.names_earned(schema):
-        sentence = _named_heads(label, study, earned, schema, anatomy)
+        sentence = _named_heads(label, study, earned, schema, capabilities)
     else:
         sentence = _unnamed_heads(label, study, schema)
     left_out = [
-        quoted(name) for name, seen in zip(anatomy.unit_names, judged, strict=True) if not seen
+        quoted(name)
+        for name, seen in zip(capabilities.gate_scopes, judged, strict=True)
+        if not seen
     ]
     if left_out:
         sentence += f" The heads of {listed(left_out)} were not judged: there, {why}."
@@ -145,16 +153,16 @@ def heads(model: str, study: HeadStudy, schema: Schema, anatomy: Anatomy) -> str
 
 
 def _named_heads(
-    label: str, study: HeadStudy, earned: list[HeadName], schema: Schema, anatomy: Anatomy
+    label: str, study: HeadStudy, earned: list[HeadName], schema: Schema, capabilities: Capabilities
 ) -> str:
-    units, names = anatomy.unit_names, []
+    units, names = capabilities.gate_scopes, []
     for role in earned:
-        unit = f" of {quoted(units[role.unit])}" if len(units) > 1 else ""
+        unit = f" of {quoted(units[role.site])}" if len(units) > 1 else ""
         evidence = _against_the_others(study, role, schema)
         names.append(f"head {role.head + 1}{unit} is a {role.name} ({evidence})")
     verb = "stands" if len(earned) == 1 else "stand"
     sentence = f"{len(earned)} of {label}'s {study.mean.size} heads {verb} out: {listed(names)}."
-    if UNLABELLED in anatomy.gate_units[0].fields:
+    if UNLABELLED in capabilities.gates[0].fields:
         sentence += (
             " If heads gate different fields, that alone can do this: label them with gate_fields=."
         )
@@ -184,7 +192,7 @@ def _unnamed_heads(label: str, study: HeadStudy, schema: Schema) -> str:
 
 
 def _against_the_others(study: HeadStudy, earned: HeadName, schema: Schema) -> str:
-    effects = study.effect[earned.unit, earned.relation]
+    effects = study.effect[earned.site, earned.relation]
     others = np.delete(effects, earned.head).mean()
     return (
         f"its gates move by {signed(effects[earned.head])} for "

@@ -5,7 +5,7 @@ import math
 import pandas as pd
 
 from canviz.analysis.bootstrap import Estimate
-from canviz.anatomy import Anatomy
+from canviz.capabilities import Capabilities
 from canviz.report.wording import Wording, count, interval, listed, model_label, quoted, signed
 
 LONG_HISTORY = 20
@@ -91,7 +91,7 @@ def multiples(ratios: pd.Series) -> str:
 
 
 def advice(
-    models: dict[str, Anatomy], gap: Estimate | None, mean_history: float, basis: str = ""
+    models: dict[str, Capabilities], gap: Estimate | None, mean_history: float, basis: str = ""
 ) -> list[str]:
     """Rules of thumb, held against this data.
 
@@ -99,9 +99,11 @@ def advice(
     what it is a mean over, if it is one.
     """
     lines = []
-    for sign, (name, anatomy), rival in zip((1, -1), models.items(), reversed(models), strict=True):
+    for sign, (name, capabilities), rival in zip(
+        (1, -1), models.items(), reversed(models), strict=True
+    ):
         label, other = model_label(name), models[rival]
-        if anatomy.has_heads and not other.has_heads:
+        if capabilities.has_behaviour_gates and not other.has_behaviour_gates:
             long = "above" if mean_history > LONG_HISTORY else "not above"
             lines.append(
                 f"A gated CAN tends to need a mean history above {LONG_HISTORY}. Here it is "
@@ -116,7 +118,7 @@ def advice(
                     f"{gain} {label}'s {signed(sign * gap.value, 4)} over {model_label(rival)}"
                     f"{mean} {_pays(sign * gap.low, sign * gap.high)}."
                 )
-        if fields := len(anatomy.attended_fields):
+        if fields := len(capabilities.attended_fields):
             lines.append(
                 f"{label} tends to need at least {ENOUGH_FIELDS} fields. With its histories it has "
                 f"{fields}: {'enough' if fields >= ENOUGH_FIELDS else 'too few'}."

@@ -13,14 +13,17 @@ _FIELD, _DETAIL = "field:", "detail:"
 
 
 def weights_file(model: str) -> str:
+    """Where a run keeps the weights of `model`."""
     return f"weights/{model}.safetensors"
 
 
 def summary_file(key: str, *models: str) -> str:
+    """Where a run keeps the summary `key` of `models`."""
     return f"summaries/{'.'.join([*models, key])}.safetensors"
 
 
 def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:
+    """The TABLES that hold `data`, by name."""
     cases = data.cases.without_unused_events()
     spans = {
         f"{name}:{number}": column.astype(np.int64)
@@ -41,6 +44,7 @@ def to_tables(data: Dataset) -> dict[str, pd.DataFrame]:
 
 
 def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
+    """The reverse of `to_tables`. Raises ValueError if they do not fit `schema`."""
     table, items, words = tables["cases"], tables["items"], tables["vocabulary"]
     events = tables["events"]
     start, stop = (
@@ -66,8 +70,8 @@ def from_tables(schema: Schema, tables: dict[str, pd.DataFrame]) -> Dataset:
             raise ValueError(f"they have no field {field.name!r}")
         if field.name in known and len(known[field.name]) + RESERVED_CODES != field.size:
             raise ValueError(f"the vocabulary of {field.name!r} has another size")
-    own_columns = [column for column in items if not column.startswith(_FIELD)]
-    return Dataset(schema, Vocabulary(known), items[own_columns], item_fields, cases)
+    described = [column for column in items if not column.startswith(_FIELD)]
+    return Dataset(schema, Vocabulary(known), items[described], item_fields, cases)
 
 
 def _prefixed(table: pd.DataFrame, prefix: str) -> pd.DataFrame:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints
 
-from canviz.architecture import Architecture
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities
 from canviz.data.cases import Cases
 from canviz.data.schema import Frozen, Schema
 from canviz.data.splits import Negatives
@@ -14,7 +14,7 @@ from canviz.ingest.options import ReadOptions
 from canviz.metrics import auc, gauc, log_loss
 from canviz.tables.table import Account
 
-FORMAT = 2  # format 1 is format 2 with fewer options, and is read as it is
+FORMAT = 3
 MANIFEST = "manifest.json"
 MODEL_NAME = r"^[a-z][a-z0-9-]{0,39}$"
 
@@ -23,21 +23,28 @@ FileName = Annotated[str, StringConstraints(pattern=r"^([a-z]+/)?[a-z][a-z0-9._-
 
 
 class Metrics(Frozen):
+    """How well a model does on the measured cases."""
+
     auc: float
     gauc: float | None  # None when no user has both outcomes
     log_loss: float
 
     @classmethod
     def of(cls, cases: Cases, logits: Array) -> Metrics:
-        label, user, logit = (own[cases.measured] for own in (cases.label, cases.user_code, logits))
+        """The metrics of `logits`, one for each of `cases`."""
+        label, user, logit = (
+            column[cases.measured] for column in (cases.label, cases.user_code, logits)
+        )
         by_user = gauc(label, logit, user)
         by_user_or_none = None if math.isnan(by_user) else by_user
         return cls(auc=auc(label, logit), gauc=by_user_or_none, log_loss=log_loss(label, logit))
 
 
 class ModelEntry(Frozen):
-    architecture: Architecture
-    recipe: dict[str, Any]
+    """What a run records of one model."""
+
+    capabilities: Capabilities
+    recipe: dict[str, Any]  # its options, from which the network is built again
     parameters: int
     training_seconds: float
     best_step: int
@@ -45,7 +52,7 @@ class ModelEntry(Frozen):
     metrics: Metrics
 
 
-class Source(Frozen):
+class Provenance(Frozen):
     """Where the cases came from, and what a reader of the results should know about them."""
 
     negatives: Negatives
@@ -80,14 +87,18 @@ class Source(Frozen):
 
 
 class About(Frozen):
+    """What any run says of itself, whether or not it has a folder."""
+
     title: str
     credit: str
     user_word: str
     action_word: str
-    source: Source
+    source: Provenance
 
 
 class Manifest(About):
+    """All of manifest.json."""
+
     format: int = FORMAT
     seed: int
     features: Schema

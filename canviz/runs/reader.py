@@ -17,9 +17,11 @@ from canviz.arrays import Array
 from canviz.data.batch import Dataset
 from canviz.errors import InputError, first_problem
 from canviz.model import Model, score_cases
+from canviz.nn.models import model_options
 from canviz.runs.layout import TABLES, from_tables, summary_file, weights_file
 from canviz.runs.manifest import FORMAT, MANIFEST, Manifest
-from canviz.runs.run import Member, Run
+from canviz.runs.migration import migrate_manifest, migrated_summary
+from canviz.runs.run import ModelInfo, Run
 
 REFERENCE_CASES = 16
 REFERENCE_TOLERANCE = 1e-3
@@ -30,24 +32,24 @@ _NOT_A_FOLDER = (
 )
 
 
-def read_run(path: Path, allow_nan_weights: bool = False) -> Run:
-    """`allow_nan_weights` opens a run whose weights have turned to NaN, to report on them."""
-    folder = _Folder(path, allow_nan_weights)
+def read_run(path: Path) -> Run:
+    """The run in the folder `path`. InputError names any file that is not as it was written."""
+    folder = _Folder(path)
     try:
         data = from_tables(folder.manifest.features, {n: folder.table(n) for n in TABLES})
         scores = folder.table("scores")
-        members = {
-            n: _member(folder, n, data, scores[n].to_numpy()) for n in folder.manifest.models
+        models = {
+            n: _model_info(folder, n, data, scores[n].to_numpy()) for n in folder.manifest.models
         }
     except (KeyError, ValueError) as error:
         raise folder.error(MANIFEST, f"does not match the run's tables ({error})") from error
     return Run(
         folder.manifest,
         data,
-        members,
+        models,
         users=cache(partial(folder.table, "users")),
         zipped=folder.zipped,
-        stored=lambda key, *models: folder.tensors(summary_file(key, *models)),
+        stored=folder.summary,
         slices=lambda: (
             folder.table("slices") if "slices.parquet" in folder.manifest.files else None
         ),
@@ -55,19 +57,18 @@ def read_run(path: Path, allow_nan_weights: bool = False) -> Run:
 
 
 class _Folder:
-    def __init__(self, path: Path, allow_nan_weights: bool) -> None:
-        self.path, self.manifest = path, read_manifest(path)
+    def __init__(self, path: Path) -> None:
+        self.path, self._manifest_bytes = path, _manifest_bytes(path)
+        self.manifest = _parsed_manifest(path / MANIFEST, self._manifest_bytes)
         needed = [f"{name}.parquet" for name in (*TABLES, "scores", "training", "users")]
-        weights = {weights_file(name): name for name in self.manifest.models}
+        weights = [weights_file(name) for name in self.manifest.models]
         # Held in memory, so that a run keeps working if its folder is replaced while it is open.
         self._files = {
             name: self._read(name)
             for name in dict.fromkeys([*needed, *weights, *self.manifest.files])
         }
         for name, content in self._files.items():
-            if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name) and not (
-                allow_nan_weights and name in weights and self.nan_tensors(weights[name])
-            ):
+            if hashlib.sha256(content).hexdigest() != self.manifest.files.get(name):
                 raise self.error(name, "is truncated, changed, or from another run")
 
     def table(self, name: str) -> pd.DataFrame:
@@ -78,6 +79,11 @@ class _Folder:
             return safetensors.numpy.load(self._files[name]) if name in self._files else {}
         except SafetensorError as error:
             raise self.error(name, "is truncated, or not a safetensors file") from error
+
+    def summary(self, key: str, *models: str) -> dict[str, Array]:
+        if self.manifest.format < FORMAT:
+            return migrated_summary(key, lambda old: self.tensors(summary_file(old, *models)))
+        return self.tensors(summary_file(key, *models))
 
     def nan_tensors(self, model: str) -> list[str]:
         weights = self.tensors(weights_file(model))
@@ -91,7 +97,7 @@ class _Folder:
         """The run's own files, whatever else lies in its folder."""
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(f"canviz-run/{MANIFEST}", self.manifest.model_dump_json(indent=1))
+            archive.writestr(f"canviz-run/{MANIFEST}", self._manifest_bytes)
             for name, stored in self._files.items():
                 archive.writestr(f"canviz-run/{name}", stored)
         return content.getvalue()
@@ -106,10 +112,10 @@ class _Folder:
             raise self.error(name, f"cannot be read: {error.strerror}") from error
 
 
-def _member(folder: _Folder, name: str, data: Dataset, logits: Array) -> Member:
+def _model_info(folder: _Folder, name: str, data: Dataset, logits: Array) -> ModelInfo:
     entry = folder.manifest.models[name]
-    return Member(
-        anatomy=entry.architecture.anatomy(data.schema),
+    return ModelInfo(
+        capabilities=entry.capabilities,
         logits=logits,
         metrics=entry.metrics,
         load=partial(_load_model, folder, name, data, logits),
@@ -127,36 +133,51 @@ def _member(folder: _Folder, name: str, data: Dataset, logits: Array) -> Member:
 def _load_model(folder: _Folder, name: str, data: Dataset, logits: Array) -> Model:
     from canviz.nn.loaded import LoadedRanker
 
-    file, architecture = weights_file(name), folder.manifest.models[name].architecture
+    file, entry = weights_file(name), folder.manifest.models[name]
     try:
-        model = LoadedRanker.from_weights(data.schema, architecture, folder.tensors(file))
+        options = model_options(entry.recipe)
+        model = LoadedRanker.from_weights(data.schema, options, folder.tensors(file))
+    except ValidationError as error:
+        raise folder.error(
+            MANIFEST, f"gives {name} a bad option: {first_problem(error)}"
+        ) from error
     except ValueError as error:
         raise folder.error(file, f"does not fit {MANIFEST}: {error}") from error
     rows = np.unique(np.linspace(0, len(data.cases) - 1, REFERENCE_CASES).astype(int))
     found = score_cases(model, data, rows)
     if not np.allclose(found, logits[rows], rtol=REFERENCE_TOLERANCE, atol=REFERENCE_TOLERANCE):
         raise folder.error(file, f"does not give the run's stored scores, as {MANIFEST} sets it up")
+    if model.capabilities.sites != entry.capabilities.sites:
+        raise folder.error(MANIFEST, f"lists other sites for {name} than its network has")
     return model
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+def _manifest_bytes(folder: Path) -> bytes:
     if not folder.is_dir():
         reason = "there is no such folder"
         if folder.is_file():
             reason = "it is a file. Unzip it first" if folder.suffix == ".zip" else _NOT_A_FOLDER
         raise InputError(f"{folder} is not a run: {reason}.")
     try:
-        raw = json.loads(path.read_bytes())
+        return (folder / MANIFEST).read_bytes()
+    except OSError as error:
+        raise InputError(f"{folder / MANIFEST} cannot be read: {error.strerror}.") from error
+
+
+def _parsed_manifest(path: Path, content: bytes) -> Manifest:
+    try:
+        raw = json.loads(content)
         version = raw.get("format") if isinstance(raw, dict) else None
         if isinstance(version, int) and version > FORMAT:
             raise InputError(
                 f"{path} is in run format {version}, and this canviz reads up to format {FORMAT}. "
                 "Upgrade canviz to open it."
             )
+        if isinstance(version, int) and version < FORMAT:
+            migrate_manifest(raw)
         return Manifest.model_validate(raw)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} is not a valid manifest of its format: {error!r}.") from error
     except ValidationError as error:
         raise InputError(f"{path} is not a valid manifest: {first_problem(error)}.") from error
     except ValueError as error:

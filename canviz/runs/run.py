@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from canviz.anatomy import Anatomy
 from canviz.arrays import Array
+from canviz.capabilities import Capabilities
 from canviz.data.batch import Dataset
 from canviz.errors import InputError
 from canviz.model import Model
@@ -16,10 +16,10 @@ from canviz.runs.manifest import About, Metrics
 
 
 @dataclass(frozen=True)
-class Member:
+class ModelInfo:
     """One of a run's models, and what is known of it without running it."""
 
-    anatomy: Anatomy
+    capabilities: Capabilities
     logits: Array  # [cases]
     metrics: Metrics
     load: Callable[[], Model]
@@ -35,36 +35,35 @@ class Member:
 
 @dataclass
 class Run:
+    """Cases, the models on them by name, and whatever was stored with them."""
+
     about: About
     data: Dataset
-    members: Mapping[str, Member]
+    models: Mapping[str, ModelInfo]
     users: Callable[[], pd.DataFrame] = pd.DataFrame
     zipped: Callable[[], bytes] | None = None  # its folder, if it has one
     stored: Callable[..., dict[str, Array]] = lambda key, *models: {}  # a summary's arrays
     slices: Callable[[], pd.DataFrame | None] = lambda: None
 
     def __post_init__(self) -> None:
-        self.logits = {name: member.logits for name, member in self.members.items()}
-        self._models: dict[str, Model] = {}
+        self.logits = {name: info.logits for name, info in self.models.items()}
+        self._loaded: dict[str, Model] = {}
         self._loading = threading.Lock()
 
     def model_name(self, name: str | None) -> str:
         """The given model, checked, or else the first."""
-        if name is not None and name not in self.members:
-            known = ", ".join(self.members)
+        if name is not None and name not in self.models:
+            known = ", ".join(self.models)
             raise InputError(f"This run has no model called {name!r}. It has: {known}.")
-        return name or next(iter(self.members))
+        return name or next(iter(self.models))
 
     def model(self, name: str) -> Model:
+        """The model `name`, loaded on first use."""
         with self._loading:
-            if name not in self._models:
-                self._models[name] = self.members[self.model_name(name)].load()
-            return self._models[name]
+            if name not in self._loaded:
+                self._loaded[name] = self.models[self.model_name(name)].load()
+            return self._loaded[name]
 
     def has_loaded(self, models: Collection[str]) -> bool:
-        return all(name in self._models for name in models)
-
-    def summary(self, key: str, names: Collection[str], *models: str) -> dict[str, Array] | None:
-        """A stored result that has these arrays. Any other is computed afresh by the caller."""
-        arrays = self.stored(key, *models)
-        return {name: arrays[name] for name in names} if set(names) <= set(arrays) else None
+        """Whether all of `models` can be used without waiting."""
+        return all(name in self._loaded for name in models)

@@ -82,10 +82,10 @@ class SavedWork:
             with suppress(OSError):
                 path.unlink()
 
-    def clear(self, own_keys: Collection[str]) -> None:
-        """Delete everything; or only `own_keys`, while another training uses the folder."""
+    def clear(self, keys: Collection[str]) -> None:
+        """Delete everything; or only `keys`, while another training uses the folder."""
         alone = remove_abandoned(self.folder, _SCRATCH) <= 1
-        for key in self.saved_keys() if alone else own_keys:
+        for key in self.saved_keys() if alone else keys:
             self.discard(key)
 
     def _file(self, key: str, stage: str) -> Path:

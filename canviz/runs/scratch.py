@@ -39,7 +39,7 @@ def remove_abandoned(parent: Path, prefix: str) -> int:
     in_use = 0
     for folder in parent.glob(f"{prefix}*"):
         try:
-            if folder.is_symlink() or not _is_own(folder):
+            if folder.is_symlink() or not _is_this_users(folder):
                 continue
             with FileLock(folder / _LOCK, timeout=0):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -51,5 +51,5 @@ def remove_abandoned(parent: Path, prefix: str) -> int:
     return in_use
 
 
-def _is_own(folder: Path) -> bool:
+def _is_this_users(folder: Path) -> bool:
     return not hasattr(os, "getuid") or folder.stat().st_uid == os.getuid()

@@ -34,6 +34,8 @@ class Trial(Frozen):
 
 
 class Plan(Frozen):
+    """All of sweep.json."""
+
     title: str
     trials: list[Trial]
     failed: dict[str, str] = Field(default_factory=dict)  # why, by the trial's key
@@ -93,7 +95,7 @@ def read_outcome(folder: Path, key: str) -> Outcome | None:
     try:
         arrays = safetensors.numpy.load(_file(folder, key).read_bytes())
         rules = {n.removeprefix(_RULES): arrays.pop(n) for n in [*arrays] if n.startswith(_RULES)}
-        return Outcome(**arrays, rules=Rules(**rules) if set(rules) == set(Rules.names()) else None)
+        return Outcome(**arrays, rules=Rules.from_arrays(rules))
     except OSError, SafetensorError, TypeError:
         return None
 

@@ -42,10 +42,10 @@ def check_destination(folder: Path, overwrite: bool) -> None:
     if not overwrite:
         raise InputError(f"{folder} already exists. Choose another --out, or pass --overwrite.")
     try:
-        own = {MANIFEST, *json.loads(destination.manifest_in(folder))["files"]}
+        listed = {MANIFEST, *json.loads(destination.manifest_in(folder))["files"]}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder} is not a run, so it will not be overwritten.") from error
-    if foreign := found - own:
+    if foreign := found - listed:
         raise InputError(
             f"{folder / min(foreign)} is not part of the run. Move it away before overwriting."
         )
@@ -111,6 +111,8 @@ def check_output(path: Path, overwrite: bool, signature: str | None = None) -> N
     other file needs `overwrite`.
     """
     try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()  # `exists` would take a name that is too long for a free one
         if (path.exists() and not path.is_file()) or not path.absolute().parent.is_dir():
             raise InputError(f"{path} cannot be written: give a file name in a folder that exists.")
         if not os.access(parent := path.resolve().parent, os.W_OK):

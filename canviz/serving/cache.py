@@ -35,6 +35,7 @@ class Lookups:
 
     @classmethod
     def of(cls, data: Dataset) -> Lookups:
+        """The lookups of the measured cases of `data`, up to MOST_LOOKUPS."""
         cases, request = data.cases, np.full(len(data.cases), -1)
         rows = cases.measured[
             np.lexsort((cases.user_code[cases.measured], cases.time[cases.measured]))
@@ -63,13 +64,16 @@ class Lookups:
 
     @property
     def keys(self) -> Array:
+        """The id of each lookup."""
         return np.asarray(self.pairs % self.ids)
 
     @property
     def warm_cases(self) -> Array:
+        """The cases that come after the warm-up."""
         return np.flatnonzero(self.request >= self._first_warm)
 
     def hit_rate(self, hits: Array) -> float:
+        """The share of `hits` after the warm-up."""
         return float(hits[self.pairs // self.ids >= self._first_warm].mean())
 
     def served(self, batch: Batch, hits: Array) -> Batch:
@@ -80,7 +84,7 @@ class Lookups:
             return np.asarray(~found[self.pairs.get_indexer(pd.Index(pairs))])
 
         wanted = np.concatenate([batch.candidate, batch.behaviours.item])
-        rows = np.concatenate([batch.rows, batch.rows[batch.behaviours.owner]])
+        rows = np.concatenate([batch.rows, batch.rows[batch.behaviours.batch_index]])
         items = {name: values[wanted] for name, values in batch.items.items()}
         items["item"][missed(self._pair(rows, items["item"]))] = UNKNOWN
         fields = dict(batch.fields)
@@ -93,7 +97,7 @@ class Lookups:
             np.arange(len(wanted)), np.cumsum([len(batch), *map(len, batch.histories)])[:-1]
         )
         histories = tuple(
-            replace(h, item=own) for h, own in zip(batch.histories, past, strict=True)
+            replace(h, item=item) for h, item in zip(batch.histories, past, strict=True)
         )
         return replace(batch, candidate=candidate, fields=fields, histories=histories, items=items)
 
@@ -102,7 +106,8 @@ class Lookups:
         return int(WARM_UP * (self.request.max() + 1))
 
     def _pair(self, rows: Array, code: Array, offset: int = 0) -> Array:
-        return np.where(code > UNKNOWN, self.request[rows] * self.ids + offset + code, -1)
+        pair = self.request[rows] * self.ids + offset + code
+        return np.asarray(np.where(code > UNKNOWN, pair, -1))
 
     def _user_pair(self, rows: Array, code: Array) -> Array:
         return self._pair(rows, code, self.data.schema.fields[0].size)

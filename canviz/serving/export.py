@@ -23,6 +23,8 @@ CHECKED_CASES = 512
 
 @dataclass(frozen=True)
 class Exported:
+    """An ONNX file, and the inputs that it takes."""
+
     content: bytes
     inputs: list[Input]
 
@@ -59,12 +61,13 @@ def largest_error(exported: Exported, model: LoadedRanker, data: Dataset) -> tup
 
 
 def description(exported: Exported, data: Dataset) -> dict[str, Any]:
+    """How to call the `exported` file on cases like `data`'s, as JSON."""
     schema = data.schema
     return {
         "onnx_sha256": hashlib.sha256(exported.content).hexdigest(),
         "inputs": [
-            {"name": own.name, "dtype": own.dtype, "shape": own.axes} | _meaning(own, data)
-            for own in exported.inputs
+            {"name": spec.name, "dtype": spec.dtype, "shape": spec.axes} | _meaning(spec, data)
+            for spec in exported.inputs
         ],
         "outputs": {
             "logit": "[batch]",
@@ -86,11 +89,11 @@ def description(exported: Exported, data: Dataset) -> dict[str, Any]:
     }
 
 
-def _meaning(own: Input, data: Dataset) -> dict[str, Any]:
-    where = {} if own.sequence is None else {"history": data.schema.sequences[own.sequence].name}
-    if own.name == AGE:
+def _meaning(spec: Input, data: Dataset) -> dict[str, Any]:
+    where = {} if spec.sequence is None else {"history": data.schema.sequences[spec.sequence].name}
+    if spec.name == AGE:
         return {"holds": "Seconds by which the histories are out of date"}
-    if own.field is None:
+    if spec.field is None:
         return where | {
             "holds": "Timestamps back from the newest, which is 0. Equal times share one."
         }
@@ -98,6 +101,8 @@ def _meaning(own: Input, data: Dataset) -> dict[str, Any]:
         "category": "The value's code",
         "tags": f"The codes of the tags that {TAG_SEPARATOR} separates, then 0s",
         "number": "(sign(x) log(1 + |x|) - mean) / scale, clipped to 6 either way; 0 if missing",
-    }[own.field.kind]
-    scaling = {"mean": own.field.mean, "scale": own.field.scale} if own.dtype == "float32" else {}
-    return where | {"field": own.field.name, "holds": holds} | scaling
+    }[spec.field.kind]
+    scaling = (
+        {"mean": spec.field.mean, "scale": spec.field.scale} if spec.dtype == "float32" else {}
+    )
+    return where | {"field": spec.field.name, "holds": holds} | scaling

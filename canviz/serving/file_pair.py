@@ -48,9 +48,9 @@ def _move_into_place(
         os.replace(new_model, model)
         os.replace(new_description, description)
     finally:  # whichever model is in place gets its own description
-        own = old_description if new_model.exists() else new_description
-        if own.exists():
-            os.replace(own, description)
+        matching = old_description if new_model.exists() else new_description
+        if matching.exists():
+            os.replace(matching, description)
 
 
 def _remove_staged(folder: Path) -> None:

@@ -36,7 +36,7 @@ def time_requests[K](
     seconds: float,
     clock: Callable[[], float] = time.perf_counter,
 ) -> dict[K, Timing]:
-    """In turns, so that a busy moment slows all alike. Each stops after `seconds` of its own."""
+    """In turns, so that a busy moment slows all alike. Each stops after `seconds` in all."""
     taken: dict[K, list[float]] = {key: [] for key in requests}
     for request in requests.values():
         request()
@@ -48,15 +48,16 @@ def time_requests[K](
                 taken[key].append(clock() - began)
     return {
         key: Timing(
-            1_000 * float(np.median(own)),
-            1_000 * float(np.quantile(own, 0.99)) if len(own) >= RUNS_FOR_A_TAIL else np.nan,
-            len(own),
+            1_000 * float(np.median(times)),
+            1_000 * float(np.quantile(times, 0.99)) if len(times) >= RUNS_FOR_A_TAIL else np.nan,
+            len(times),
         )
-        for key, own in taken.items()
+        for key, times in taken.items()
     }
 
 
 def threads() -> int:
+    """How many threads torch computes on."""
     import torch  # late, as the Compare page draws without it
 
     return torch.get_num_threads()
@@ -70,6 +71,7 @@ def typical_case(data: Dataset) -> Batch:
 
 
 def torch_request(model: Model, case: Batch, candidates: Array, reuse: bool = True) -> Request:
+    """Scores `candidates` for one `case`. Unless `reuse`, the history is read again for each."""
     keep = np.ones((1, len(case.behaviours)), bool)
     score = model.score_candidates if reuse else partial(Model.score_candidates, model)
     return partial(score, case, candidates, keep)

@@ -1,6 +1,6 @@
 """A model in 16-bit floats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from canviz.capabilities import Site
 from canviz.data.batch import Batch
-from canviz.model import UNCHANGED, Intervention, Model, Trace
+from canviz.model import UNCHANGED, Interventions, Model, Trace
 from canviz.nn.loaded import LoadedRanker
 
 FORMATS = {"FP16": torch.float16, "BF16": torch.bfloat16}
@@ -20,12 +21,18 @@ class Rounded(Model):
     operation stay 32-bit, as on a GPU. Most CPUs would take minutes in the real format."""
 
     def __init__(self, model: LoadedRanker, name: str) -> None:
-        self.anatomy, self._dtype, self._model = model.anatomy, FORMATS[name], model.copy()
+        self.capabilities, self._dtype, self._model = (
+            model.capabilities,
+            FORMATS[name],
+            model.copy(),
+        )
         self._model.ranker.to(self._dtype).float()
 
-    def trace(self, batch: Batch, edit: Intervention = UNCHANGED) -> Trace:
+    def trace(
+        self, batch: Batch, edit: Interventions = UNCHANGED, also: Sequence[Site] = ()
+    ) -> Trace:
         with _Rounding(self._dtype):
-            return self._model.trace(batch, edit)
+            return self._model.trace(batch, edit, also)
 
 
 @dataclass(eq=False)

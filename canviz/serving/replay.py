@@ -1,28 +1,32 @@
 """The same cases with less history: cut short, or out of date."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from canviz.arrays import Array
 from canviz.data.batch import Batch, Dataset
-from canviz.model import Intervention, Model
+from canviz.model import Model
 
 DELAYS = (0, 1, 10, 30, 60, 300, 1_800, 3_600, 21_600, 86_400)
 _LENGTHS = (0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000)
 
 
 def lengths_to_try(data: Dataset) -> list[int]:
+    """Round lengths of history, up to the longest in `data`."""
     longest = int((data.cases.stop - data.cases.start).max())
     return [*(length for length in _LENGTHS if length < longest), longest]
 
 
 def cut(batch: Batch, length: int) -> Batch:
     """With the newest `length` behaviours of each sequence."""
-    return batch.keep(batch.behaviours.back < length)
+    return replace(batch.keep(batch.behaviours.back < length), cut_short=True)
 
 
 def cut_logits(model: Model, data: Dataset, rows: Array, length: int) -> Array:
+    """The logits of the cases `rows`, with each sequence cut to `length`."""
     batches = (cut(batch, length) for _, batch in data.batches(rows))
-    return np.concatenate([model.score(batch, Intervention(close_up=True)) for batch in batches])
+    return np.concatenate([model.score(batch) for batch in batches])
 
 
 def freshness(data: Dataset) -> Array:

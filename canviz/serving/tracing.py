@@ -16,11 +16,11 @@ from pathlib import Path
 import safetensors.numpy
 import torch
 
-from canviz.architecture import Architecture
 from canviz.arrays import Array
 from canviz.data.schema import Schema
 from canviz.errors import InputError
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import model_options
 from canviz.serving.padded import PaddedRanker, model_inputs
 
 PRODUCER = "canviz"
@@ -36,7 +36,7 @@ def onnx_bytes(
         return _trace(model.copy(), schema, example, shift)
     settings = {
         "schema": schema.model_dump(mode="json"),
-        "architecture": model.ranker.architecture.model_dump(mode="json"),
+        "options": model.ranker.options.model_dump(mode="json"),
         "shift": shift,
     }
     arrays = model.weights | {_EXAMPLE + name: array for name, array in example.items()}
@@ -96,8 +96,8 @@ def _answer_parent() -> None:
         names = [name for name in arrays if name.startswith(_EXAMPLE)]
         example = {name.removeprefix(_EXAMPLE): arrays.pop(name) for name in names}
         schema = Schema.model_validate(settings["schema"])
-        architecture = Architecture.model_validate(settings["architecture"])
-        model = LoadedRanker.from_weights(schema, architecture, arrays)
+        options = model_options(settings["options"])
+        model = LoadedRanker.from_weights(schema, options, arrays)
         answer.write(_trace(model, schema, example, settings["shift"]))
 
 

@@ -15,9 +15,10 @@ import torch
 from canviz.data.options import DataOptions
 from canviz.errors import WriteError
 from canviz.ingest.options import Inputs
+from canviz.nn.options import ModelOptions
 from canviz.runs.destination import files_in
 from canviz.runs.saved_work import SavedWork, State
-from canviz.training.recipe import ModelRecipe, Recipe
+from canviz.training.recipe import Recipe
 
 SECONDS_BETWEEN = 5.0  # at least
 SHARE_OF_TIME = 0.01  # at most, so a large model is saved less often
@@ -66,7 +67,7 @@ def input_digests(inputs: Inputs, out: Path) -> dict[str, str]:
 
 
 def work_key(
-    digests: dict[str, str], recipe: Recipe, data: DataOptions, model: ModelRecipe, *more: str
+    digests: dict[str, str], recipe: Recipe, data: DataOptions, model: ModelOptions, *more: str
 ) -> str:
     """A digest of all that shapes one trained model: files, options, code, and any `more`."""
     options = [part.model_dump(mode="json") for part in (recipe.read, data, model)]

@@ -9,8 +9,7 @@ import torch
 
 from canviz.data.batch import Dataset
 from canviz.errors import InputError, WriteError, is_out_of_memory
-from canviz.nn.ranker import Ranker
-from canviz.training.recipe import ModelRecipe
+from canviz.nn.options import ModelOptions
 
 BYTES_PER_PARAMETER = 20  # its value, its gradient, two moments and its best value so far
 DIVERGED = "It diverged: its scores are NaN or infinite. Lower learning_rate."
@@ -22,6 +21,11 @@ def choose_device(name: str) -> torch.device:
     """The device called `name`, or for "auto" the best one. Raises InputError if it is unusable."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.partition(":")[0] == "mps":
+        raise InputError(
+            f"The device {name!r} cannot be used: it has no 64-bit floats, which the times of "
+            "behaviours need. Use --device cpu."
+        )
     try:
         return torch.zeros(1, device=name).cpu().to(name).device
     except (RuntimeError, AssertionError, ImportError) as error:
@@ -29,34 +33,21 @@ def choose_device(name: str) -> torch.device:
         raise InputError(f"The device {name!r} cannot be used here: {reason}") from error
 
 
-def require_fit(data: Dataset, recipe: ModelRecipe) -> None:
-    """Refuse a model that this data cannot feed."""
-    names = data.schema.fields_and_histories
-    if len(data.schema.fields) < 2 and (recipe.kind == "can-fields" or recipe.base == "fibinet"):
-        what = "fibinet" if recipe.kind == "can" else recipe.kind
-        raise InputError(f"{what} needs at least two fields, and this data has only the item.")
-    if unknown := [name for *pair, _ in recipe.pair_prior for name in pair if name not in names]:
-        raise InputError(f"pair_prior names {unknown[0]!r}; the fields are: {', '.join(names)}.")
-    timed = "dsin" if recipe.kind == "dsin" else "random_delay" if recipe.random_delay else None
-    if timed and np.isnan(data.cases.events.time).any():
-        raise InputError(f"{timed} needs the time of each behaviour, and this data has none.")
-    if recipe.second_target and not data.schema.second_target:
-        raise InputError("second_target needs a column: pass --column second_label=NAME.")
-
-
-def require_trainable(name: str, data: Dataset, recipe: ModelRecipe, device: torch.device) -> None:
+def require_trainable(
+    name: str, data: Dataset, options: ModelOptions, device: torch.device
+) -> None:
     """Raise InputError, naming the model `name`, if it cannot be trained on `data` on `device`."""
     try:
-        require_fit(data, recipe)
-        _require_room(data, recipe, device)
+        options.require(data)
+        _require_room(data, options, device)
     except InputError as error:
         raise InputError(f"The model {name} cannot be trained: {error}") from error
 
 
-def _require_room(data: Dataset, recipe: ModelRecipe, device: torch.device) -> None:
+def _require_room(data: Dataset, options: ModelOptions, device: torch.device) -> None:
     """Refuse a model whose weights alone cannot be trained in the memory of `device`."""
     with torch.device("meta"):  # shapes only: nothing is allocated
-        size = sum(p.numel() for p in Ranker(data.schema, recipe.architecture).parameters())
+        size = sum(p.numel() for p in options.build(data.schema).parameters())
     needed, memory = size * BYTES_PER_PARAMETER, _memory(device)
     if needed > memory:
         raise InputError(

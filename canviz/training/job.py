@@ -15,7 +15,7 @@ from canviz.data.schema import Frozen
 from canviz.errors import InputError
 from canviz.ingest.options import Inputs
 from canviz.interrupts import exiting_cleanly, status_after
-from canviz.runs.manifest import Source
+from canviz.runs.manifest import Provenance
 from canviz.training.recipe import Recipe
 from canviz.training.watcher import Record, Watcher
 
@@ -100,7 +100,7 @@ class _Reporter(Watcher):
     def progress(self, task: str, done: float) -> None:
         self.send(task=task, done=done)
 
-    def loaded(self, source: Source, test_cases: int) -> None:
+    def loaded(self, source: Provenance, test_cases: int) -> None:
         self.send(account=source.describe(test_cases))
 
     def note(self, text: str) -> None:

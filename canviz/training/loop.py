@@ -15,14 +15,14 @@ from canviz.data.batch import Batch, Dataset
 from canviz.errors import InputError
 from canviz.interrupts import postponed
 from canviz.metrics import auc, log_loss
-from canviz.nn.loaded import trace_of
+from canviz.nn.loaded import trace_ranker
+from canviz.nn.options import ModelOptions
 from canviz.nn.ranker import Ranker
 from canviz.nn.weights import distinct_tensors
 from canviz.runs.saved_work import State
 from canviz.training.checkpoints import Checkpoints
-from canviz.training.checks import DIVERGED, require_fit
-from canviz.training.recipe import ModelRecipe
-from canviz.training.recorder import gradient_norms, parameter_group, probe_batch, readings
+from canviz.training.checks import DIVERGED
+from canviz.training.recorder import gradient_norms, probe_batch, readings
 from canviz.training.stepper import Stepper, as_arrays
 from canviz.training.watcher import Record
 
@@ -35,6 +35,8 @@ Observer = Callable[[float, Record | None], None]
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained network, and the readings that were taken on the way."""
+
     ranker: Ranker
     records: list[Record]
     best_step: int
@@ -49,7 +51,7 @@ class Fitted:
 def fit(
     train: Dataset,
     validation: Dataset,
-    recipe: ModelRecipe,
+    options: ModelOptions,
     seed: int,
     device: torch.device,
     observe: Observer = lambda done, record: None,
@@ -57,21 +59,21 @@ def fit(
 ) -> Fitted:
     """Train one model, and return it as it was at its best validation check.
 
-    `seed` counts unless the recipe has its own. With `checkpoints`, training goes on from the
+    `seed` counts unless the `options` have one. With `checkpoints`, training goes on from the
     last one, and saves one now and then, and when it is interrupted. Raises InputError if the
     model does not fit the data, or diverges.
     """
-    require_fit(train, recipe)
-    seed = seed if recipe.seed is None else recipe.seed
+    options.require(train)
+    seed = seed if options.seed is None else options.seed
     with torch.random.fork_rng(devices=[]):
         _warm_up(device)
         torch.manual_seed(seed)
-        training = _Training(train, validation, recipe, seed, device)
+        training = _Training(train, validation, options, seed, device)
         if checkpoints and (saved := checkpoints.load()):
             training.restore(saved)
-            checkpoints.announce(training.course.step, training.steps)
-            for record in training.course.records[1:]:
-                observe(training.course.step / training.steps, record)
+            checkpoints.announce(training.position.step, training.steps)
+            for record in training.position.records[1:]:
+                observe(training.position.step / training.steps, record)
         while not training.is_over:
             _train_until_stopped(training, observe, checkpoints)
         return training.result()
@@ -85,7 +87,7 @@ def _train_until_stopped(
         while not training.is_over and not stops:
             record = training.advance()
             try:
-                observe(training.course.step / training.steps, record)
+                observe(training.position.step / training.steps, record)
             except BaseException:  # whoever watches has gone, or has called it off
                 if checkpoints:
                     checkpoints.save(training.state())
@@ -97,7 +99,7 @@ def _train_until_stopped(
 
 
 @dataclass
-class _Course:
+class _Position:
     """How far a training has come."""
 
     step: int = 0
@@ -116,60 +118,62 @@ class _Training:
         self,
         train: Dataset,
         validation: Dataset,
-        recipe: ModelRecipe,
+        options: ModelOptions,
         seed: int,
         device: torch.device,
     ) -> None:
-        self.cases, self.validation, self.recipe = len(train.cases), validation, recipe
-        self.ranker = Ranker(train.schema, recipe.architecture).to(device)
+        self.cases, self.validation, self.options = len(train.cases), validation, options
+        self.ranker = options.build(train.schema).to(device)
         self.random = np.random.default_rng(seed)
-        self.stepper = Stepper(self.ranker, train, recipe, self.random)
-        self.per_epoch = math.ceil(self.cases / (recipe.batch_size * recipe.accumulation))
-        epochs = recipe.epochs or int(np.clip(round(STEPS_WANTED / self.per_epoch), 1, 12))
+        self.stepper = Stepper(self.ranker, train, self.random)
+        self.per_epoch = math.ceil(self.cases / (options.batch_size * options.accumulation))
+        epochs = options.epochs or int(np.clip(round(STEPS_WANTED / self.per_epoch), 1, 12))
         self.steps = self.per_epoch * epochs
         self.recorded = np.unique(np.linspace(0, self.steps, RECORDS + 1).round().astype(int))[1:]
-        self.checked = self.recorded[::-1][:: RECORDS // recipe.checks]
+        self.checked = self.recorded[::-1][:: RECORDS // options.checks]
         self.probe, self.order = probe_batch(validation), list[Array]()
         train.batch(np.arange(1))  # the data is encoded on first use, at no one model's cost
         first = {"step": 0, "epoch": 0.0} | _probed(self.ranker, self.probe)
-        self.course = _Course(records=[first])
+        self.position = _Position(records=[first])
 
     @property
     def is_over(self) -> bool:
-        course, patience = self.course, self.recipe.patience
+        position, patience = self.position, self.options.patience
         # Within the first pass, a flat AUC is a slow start and not overfitting.
-        stalled = 0 < patience <= course.checks_since_best and course.step >= self.per_epoch
-        return stalled or course.step == self.steps
+        stalled = 0 < patience <= position.checks_since_best and position.step >= self.per_epoch
+        return stalled or position.step == self.steps
 
     def advance(self) -> Record | None:
         """Take a step, and return its record if one was due."""
-        course, began = self.course, time.perf_counter()
-        place = course.step % self.per_epoch
+        position, began = self.position, time.perf_counter()
+        place = position.step % self.per_epoch
         if place == 0:
-            course.before_shuffle = self.random.bit_generator.state
+            position.before_shuffle = self.random.bit_generator.state
             self._shuffle()
-        cosine = (1 + math.cos(math.pi * course.step / self.steps)) / 2
-        loss = self.stepper.step(self.order[place], cosine if self.recipe.cosine_decay else 1.0)
-        if math.isnan(loss) and course.best_weights is None:
+        cosine = (1 + math.cos(math.pi * position.step / self.steps)) / 2
+        loss = self.stepper.step(self.order[place], cosine if self.options.cosine_decay else 1.0)
+        if math.isnan(loss) and position.best_weights is None:
             raise InputError(DIVERGED)
-        course.step += 1
-        course.recent_losses.append(loss)
-        record = self._record() if course.step in self.recorded else None
-        if record and course.step in self.checked:
+        position.step += 1
+        position.recent_losses.append(loss)
+        record = self._record() if position.step in self.recorded else None
+        if record and position.step in self.checked:
             self._check(record)
-        course.seconds += time.perf_counter() - began
+        position.seconds += time.perf_counter() - began
         return record
 
     def result(self) -> Fitted:
-        course = self.course
-        if course.best_weights is None:
+        position = self.position
+        if position.best_weights is None:
             raise InputError(DIVERGED)
-        self._set_weights(course.best_weights)
-        return Fitted(self.ranker.cpu().eval(), course.records, course.best_step, course.seconds)
+        self._set_weights(position.best_weights)
+        return Fitted(
+            self.ranker.cpu().eval(), position.records, position.best_step, position.seconds
+        )
 
     def state(self) -> State:
         return {
-            "course": vars(self.course),
+            "position": vars(self.position),
             "weights": as_arrays(distinct_tensors(self.ranker)),
             "stepper": self.stepper.state(),
             "random": self.random.bit_generator.state,
@@ -177,10 +181,10 @@ class _Training:
         }
 
     def restore(self, state: State) -> None:
-        self.course = _Course(**state["course"])
+        self.position = _Position(**state["position"])
         self._set_weights(state["weights"])
         self.stepper.restore(state["stepper"])
-        self.random.bit_generator.state = self.course.before_shuffle
+        self.random.bit_generator.state = self.position.before_shuffle
         self._shuffle()
         self.random.bit_generator.state = state["random"]
         torch.set_rng_state(torch.tensor(state["torch_random"]))
@@ -189,21 +193,26 @@ class _Training:
         self.order = np.array_split(self.random.permutation(self.cases), self.per_epoch)
 
     def _record(self) -> Record:
-        course = self.course
-        record: Record = {"step": course.step, "epoch": course.step / self.per_epoch}
-        record["loss"] = np.mean(course.recent_losses)
-        record |= gradient_norms(self.ranker, parameter_group) | _probed(self.ranker, self.probe)
-        course.records.append(record)
-        course.recent_losses = []
+        position = self.position
+        record: Record = {"step": position.step, "epoch": position.step / self.per_epoch}
+        record["loss"] = np.mean(position.recent_losses)
+        record |= gradient_norms(self.ranker, self.ranker.parameter_groups().__getitem__)
+        record |= _probed(self.ranker, self.probe)
+        position.records.append(record)
+        position.recent_losses = []
         return record
 
     def _check(self, record: Record) -> None:
-        course, merit = self.course, _validate(self.ranker, self.validation, record)
-        course.checks_since_best += 1
-        if merit > course.best_merit or (not self.recipe.patience and math.isfinite(merit)):
-            course.best_merit, course.best_step, course.checks_since_best = merit, course.step, 0
+        position, merit = self.position, _validate(self.ranker, self.validation, record)
+        position.checks_since_best += 1
+        if merit > position.best_merit or (not self.options.patience and math.isfinite(merit)):
+            position.best_merit, position.best_step, position.checks_since_best = (
+                merit,
+                position.step,
+                0,
+            )
             weights = as_arrays(distinct_tensors(self.ranker))
-            course.best_weights = {name: values.copy() for name, values in weights.items()}
+            position.best_weights = {name: values.copy() for name, values in weights.items()}
 
     @torch.no_grad()
     def _set_weights(self, weights: dict[str, Array]) -> None:
@@ -221,13 +230,13 @@ def _warm_up(device: torch.device) -> None:
 
 @torch.no_grad()
 def _probed(ranker: Ranker, batch: Batch) -> Record:
-    return readings(ranker.anatomy, batch, trace_of(ranker, ranker.eval()(batch)))
+    return readings(batch, trace_ranker(ranker.eval(), batch))
 
 
 @torch.no_grad()
 def _validate(ranker: Ranker, data: Dataset, record: Record) -> float:
     """Add validation figures to the record, and return the one that picks the checkpoint."""
-    logit = torch.cat([ranker(batch).logit for _, batch in data.batches()]).cpu().numpy()
+    logit = torch.cat([ranker(batch) for _, batch in data.batches()]).cpu().numpy()
     if not np.isfinite(logit).all():
         return -math.inf
     area, loss = auc(data.cases.label, logit), log_loss(data.cases.label, logit)

@@ -11,7 +11,7 @@ from canviz.analysis.overall import Coverage, PairGap, SliceGaps
 from canviz.analysis.rules import rule_results
 from canviz.analysis.selection import default_pair
 from canviz.analysis.slices import Slices, slice_table
-from canviz.anatomy import Anatomy
+from canviz.capabilities import Capabilities
 from canviz.data.batch import Dataset
 from canviz.data.schema import UNKNOWN
 from canviz.errors import InputError, WriteError
@@ -20,7 +20,7 @@ from canviz.ingest.options import Inputs
 from canviz.interrupts import postponed
 from canviz.runs.destination import manifest_in, work_folder
 from canviz.runs.layout import summary_file, to_tables, weights_file
-from canviz.runs.manifest import Manifest, Source
+from canviz.runs.manifest import Manifest, Provenance
 from canviz.runs.saved_work import SavedWork
 from canviz.runs.writer import check_destination, parquet_bytes, write_run
 from canviz.training.checkpoints import input_digests, work_key
@@ -59,6 +59,8 @@ def train_run(
     watcher = watcher or Watcher()
     check_destination(out, overwrite)
     earlier, device = manifest_in(out), choose_device(recipe.device)
+    for warning in recipe.warnings:
+        watcher.note(warning)
     digests = input_digests(inputs, out)
     loaded = load(inputs, recipe.read, recipe.data, recipe.seed, watcher.progress)
     splits, source = loaded.splits, _source(loaded, recipe)
@@ -141,7 +143,7 @@ def _shortfalls(out: Path, folder: Path, failed: dict[str, str], work: SavedWork
 def _manifest(
     inputs: Inputs,
     recipe: Recipe,
-    source: Source,
+    source: Provenance,
     test: Dataset,
     trained: dict[str, Trained],
     failed: dict[str, str],
@@ -163,11 +165,11 @@ def _manifest(
     )
 
 
-def _source(loaded: Loaded, recipe: Recipe) -> Source:
+def _source(loaded: Loaded, recipe: Recipe) -> Provenance:
     splits = loaded.splits
     test = splits.test.cases.take(splits.test.cases.measured)
     new_users = ~test.table["user"].isin(splits.train.cases.table["user"].unique())
-    return Source(
+    return Provenance(
         negatives=splits.negatives,
         negatives_kept=recipe.data.negatives_kept,
         clock=splits.clock,
@@ -200,8 +202,8 @@ def _files(
     }
     for name, table in tables.items():
         yield f"{name}.parquet", parquet_bytes(table)
-    anatomies = {name: own.entry.architecture.anatomy(test.schema) for name, own in trained.items()}
-    yield from _overall_files(test, anatomies, tables["scores"])
+    capabilities = {name: result.entry.capabilities for name, result in trained.items()}
+    yield from _overall_files(test, capabilities, tables["scores"])
     for name, result in trained.items():
         yield weights_file(name), safetensors.numpy.save(result.weights)
         for key, arrays in result.summaries.items():
@@ -209,7 +211,7 @@ def _files(
 
 
 def _overall_files(
-    test: Dataset, models: dict[str, Anatomy], scores: pd.DataFrame
+    test: Dataset, models: dict[str, Capabilities], scores: pd.DataFrame
 ) -> Iterator[tuple[str, bytes]]:
     slices, pair = slice_table(test), default_pair(models)
     yield "slices.parquet", parquet_bytes(slices)

@@ -2,48 +2,26 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError
 
-from canviz.architecture import Architecture, ModelKind
 from canviz.data.options import DataOptions
 from canviz.data.schema import Frozen
 from canviz.errors import InputError, first_problem
 from canviz.ingest.options import ReadOptions
+from canviz.nn.models import KINDS, belongs_elsewhere, model_options
+from canviz.nn.options import ModelOptions
 from canviz.runs.manifest import MODEL_NAME
 
-KINDS: tuple[str, ...] = get_args(ModelKind)
 DEFAULT_MODELS = ("can", "din", "pool")
 
 
-class ModelRecipe(Architecture):
-    epochs: int | None = Field(default=None, ge=1, le=10_000)  # unset: by the size of the data
-    batch_size: int = Field(default=512, ge=2, le=10**9)
-    accumulation: int = Field(default=1, ge=1, le=10**6)
-    learning_rate: float = Field(default=1e-2, gt=0)
-    attention_rate: float = Field(default=0.1, ge=0)
-    gate_rate: float = Field(default=0.3, ge=0)
-    weight_decay: float = Field(default=0.0, ge=0)
-    cosine_decay: bool = True
-    patience: int = Field(default=4, ge=0)
-    history_dropout: float = Field(default=0.02, ge=0, lt=1)
-    gate_penalty: float = Field(default=0.0, ge=0)
-    gate_rescue: bool = False
-    checks: int = Field(default=16, ge=1, le=48)
-    auxiliary_weight: float = Field(default=0.1, ge=0)
-    second_weight: float = Field(default=0.5, gt=0)
-    random_delay: float = Field(default=0.0, ge=0)
-    seed: int | None = Field(default=None, ge=0, lt=2**32)  # unset: the recipe's
-
-    @property
-    def architecture(self) -> Architecture:
-        return Architecture(**self.model_dump(include=set(Architecture.model_fields)))
-
-
 class Recipe(Frozen):
+    """All that shapes a run, apart from its files."""
+
     title: str = ""
     credit: str = ""
     user_word: str = "user"
@@ -52,8 +30,9 @@ class Recipe(Frozen):
     device: str = "auto"
     read: ReadOptions = ReadOptions()
     data: DataOptions = DataOptions()
-    models: dict[str, ModelRecipe]
+    models: dict[str, Annotated[SerializeAsAny[ModelOptions], BeforeValidator(model_options)]]
     sweep: dict[str, Any] = Field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # on options that were written for a model that lacks them
 
 
 def load_recipe(
@@ -74,6 +53,15 @@ def load_recipe(
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
 
 
+def idle_options(table: str, options: Iterable[str], kind: str) -> list[str]:
+    """A warning on each of a `table`'s `options` that is another model's, and not `kind`'s."""
+    return [
+        f"Warning: {table}.{option} is ignored, because {kind} has no such option."
+        for option in options
+        if belongs_elsewhere(option, kind)
+    ]
+
+
 def _overlay(base: Any, top: Any) -> Any:
     if not isinstance(base, dict) or not isinstance(top, dict):
         return top
@@ -89,7 +77,7 @@ def _spell_out_models(
     tables = [shared, listed, *(listed.values() if isinstance(listed, dict) else ())]
     if not all(isinstance(table, dict) for table in tables):
         raise ValueError("model options go under [model] or [models.NAME]")
-    models = {}
+    models, warnings = {}, []
     for name in wanted or listed or DEFAULT_MODELS:
         if name not in listed and name not in KINDS:
             choices = ", ".join(dict.fromkeys([*KINDS, *listed]))
@@ -100,4 +88,6 @@ def _spell_out_models(
         models[name] = {"kind": max(kinds, key=len, default=name)} | shared | listed.get(name, {})
         if epochs is not None:
             models[name]["epochs"] = epochs
-    return raw | {"models": models}
+        if (kind := models[name]["kind"]) in KINDS:
+            warnings += idle_options(f"models.{name}", listed.get(name, {}), kind)
+    return raw | {"models": models, "warnings": warnings}

@@ -8,7 +8,6 @@ from torch import nn
 
 from canviz.analysis.attention import attention_shares, top_shares
 from canviz.analysis.thresholds import OPEN, SHUT
-from canviz.anatomy import Anatomy
 from canviz.arrays import ratio
 from canviz.data.batch import Batch, Dataset
 from canviz.data.splits import sample
@@ -16,20 +15,10 @@ from canviz.model import Trace
 from canviz.training.watcher import Record
 
 PROBE_CASES = 256
-_GROUPS = {
-    "gates": ("gates",),
-    "attention": ("attention", "encoder", "evolver"),
-    "embeddings": ("embeddings", "positions", "fallback"),
-}
-
-
-def parameter_group(name: str) -> str:
-    """Which part of the ranker a parameter belongs to."""
-    parts = name.split(".")
-    return next((group for group, own in _GROUPS.items() if {*own} & {*parts}), "tower")
 
 
 def gradient_norms(module: nn.Module, group: Callable[[str], str]) -> Record:
+    """The size of the gradient in each group. `group` gives a parameter's, from its name."""
     squares: dict[str, float] = {}
     for name, parameter in module.named_parameters():
         if parameter.grad is not None:
@@ -39,19 +28,20 @@ def gradient_norms(module: nn.Module, group: Callable[[str], str]) -> Record:
 
 
 def probe_batch(data: Dataset) -> Batch:
+    """The cases of `data` that every reading is taken on."""
     return data.batch(sample(np.arange(len(data.cases)), PROBE_CASES, seed=0))
 
 
-def readings(anatomy: Anatomy, batch: Batch, trace: Trace) -> Record:
-    """Gate readings run through each unit's gates in turn."""
+def readings(batch: Batch, trace: Trace) -> Record:
+    """What the `trace` of `batch` shows. Gate readings run through each site in turn."""
     record: Record = {}
-    if anatomy.has_attention:
-        tops = [
-            top_shares(attention_shares(own.attention, history.owner), history.owner, len(batch))
-            for own, history in zip(trace.sequences, batch.histories, strict=True)
-        ]
+    if trace.attention:
+        tops = []
+        for attention, history in zip(trace.attention, batch.histories, strict=True):
+            share = attention_shares(attention.weight, history.batch_index)
+            tops.append(top_shares(share, history.batch_index, len(batch)))
         record["top_attention"] = pd.Series(np.concatenate(tops)).mean()
-    if gates := [unit.value for unit in trace.gates]:
+    if gates := [site.value for site in trace.gates]:
         for key, values in (
             ("gate_mean", gates),
             ("gate_shut", [gate < SHUT for gate in gates]),

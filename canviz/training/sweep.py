@@ -10,7 +10,6 @@ import torch
 from pydantic import ValidationError
 
 from canviz.analysis.rules import Rules, rule_scores
-from canviz.architecture import option_applies
 from canviz.data.options import DataOptions
 from canviz.data.splits import Splits
 from canviz.errors import InputError, WriteError, first_problem
@@ -18,6 +17,8 @@ from canviz.ingest.load import load
 from canviz.ingest.options import Inputs
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import belongs_elsewhere, model_options
+from canviz.nn.options import ModelOptions
 from canviz.progress import Progress, silent
 from canviz.runs.destination import WORK
 from canviz.runs.saved_work import SavedWork
@@ -39,7 +40,7 @@ from canviz.training.checks import (
     why_it_failed,
 )
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe, Recipe
+from canviz.training.recipe import Recipe, idle_options
 
 SEEDS = [0, 1, 2]
 # Any other option of [data] changes which cases are tested, and then scores cannot be compared.
@@ -49,7 +50,7 @@ DATA_OPTIONS = ("history", "one_sequence", "user_id", "min_count", "max_train_ca
 @dataclass(frozen=True)
 class _Setting:
     data: DataOptions
-    model: ModelRecipe
+    model: ModelOptions
 
 
 def run_sweep(
@@ -67,6 +68,11 @@ def run_sweep(
     check_sweep_folder(out)
     device = choose_device(recipe.device)
     trials, settings = _trials(recipe, input_digests(inputs, out))
+    for warning in recipe.warnings:
+        note(warning)
+    for name, model in recipe.models.items():
+        for warning in idle_options(f"sweep.{name}", recipe.sweep.get(name, {}), model.kind):
+            note(warning)
     plan = Plan(title=recipe.title or inputs.data.name, trials=trials)
     sweep = _Sweep(inputs, recipe, out, device, plan, settings, progress, note)
     try:
@@ -206,14 +212,14 @@ def _variations(recipe: Recipe) -> Iterator[tuple[str, str, Any, _Setting]]:
         raise InputError("The recipe has no [sweep] table. List values there: heads = [1, 2, 4].")
     shared = {k: v for k, v in recipe.sweep.items() if k != "seeds" and k not in recipe.models}
     for name, model in recipe.models.items():
-        base, own = _Setting(recipe.data, model), recipe.sweep.get(name, {})
+        base, particular = _Setting(recipe.data, model), recipe.sweep.get(name, {})
         yield name, "", None, base
-        if not isinstance(own, dict):
+        if not isinstance(particular, dict):
             raise InputError(f"sweep.{name} is a model: its options go under [sweep.{name}].")
-        for option, values in (shared | own).items():
+        for option, values in (shared | particular).items():
             if not isinstance(values, list) or option == "seed":
                 raise InputError(f"sweep.{option} should be an option with a list of values.")
-            if option_applies(option, model.kind):
+            if not belongs_elsewhere(option, model.kind):
                 settings = [_varied(base, option, value) for value in values]
                 if base not in settings:
                     holder = recipe.data if option in DATA_OPTIONS else model
@@ -229,6 +235,8 @@ def _varied(base: _Setting, option: str, value: Any) -> _Setting:
             return _Setting(DataOptions(**base.data.model_dump() | {option: value}), base.model)
         if option in DataOptions.model_fields:
             raise InputError(f"sweep.{option} cannot be varied: it changes the test cases.")
-        return _Setting(base.data, ModelRecipe(**base.model.model_dump() | {option: value}))
+        return _Setting(base.data, model_options(base.model.model_dump() | {option: value}))
     except ValidationError as error:
         raise InputError(f"sweep.{option} = {value}: {first_problem(error)}.") from error
+    except ValueError as error:
+        raise InputError(f"sweep.{option} = {value}: {error}.") from error

@@ -7,19 +7,18 @@ import numpy as np
 import torch
 
 from canviz.analysis.stored import STORED
-from canviz.architecture import option_applies
 from canviz.arrays import Array
 from canviz.data.splits import Splits
 from canviz.errors import InputError
 from canviz.interrupts import postponed
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.options import ModelOptions
 from canviz.runs.manifest import Metrics, ModelEntry
 from canviz.runs.saved_work import SavedWork, State
 from canviz.training.checkpoints import Checkpoints
 from canviz.training.checks import DIVERGED, NOT_THE_MODELS_FAULT, why_it_failed
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe
 from canviz.training.watcher import Record, Watcher
 
 
@@ -44,7 +43,7 @@ class Trainer:
     work: SavedWork
     watcher: Watcher
 
-    def train(self, name: str, options: ModelRecipe, key: str) -> Trained:
+    def train(self, name: str, options: ModelOptions, key: str) -> Trained:
         """The model `name`, finished. What is saved under `key` is not done again."""
         fitted = self.work.load(key, "fitted")
         if fitted:
@@ -54,14 +53,11 @@ class Trainer:
         else:
             fitted = self._fit(name, options, key)
         test = self.splits.test
-        model = LoadedRanker.from_weights(test.schema, options.architecture, fitted["weights"])
+        model = LoadedRanker.from_weights(test.schema, options, fitted["weights"])
         studied = self.work.load(key, "studied") or self._study(name, model, key)
-        recipe = options.model_dump(mode="json")
         entry = ModelEntry(
-            architecture=options.architecture,
-            recipe={
-                key: value for key, value in recipe.items() if option_applies(key, options.kind)
-            },
+            capabilities=model.capabilities,
+            recipe=options.in_use(),
             parameters=sum(weight.numel() for weight in model.ranker.parameters()),
             training_seconds=round(fitted["seconds"], 3),
             best_step=fitted["best_step"],
@@ -70,7 +66,7 @@ class Trainer:
         )
         return Trained(entry, fitted["weights"], fitted["records"], **studied)
 
-    def _fit(self, name: str, options: ModelRecipe, key: str) -> State:
+    def _fit(self, name: str, options: ModelOptions, key: str) -> State:
         splits, observe = self.splits, partial(self.watcher.step, name)
         checkpoints = Checkpoints(self.work, key, name, self.watcher.note)
         fitted = fit(
@@ -94,7 +90,7 @@ class Trainer:
         logits = score_cases(model, test)
         if not np.isfinite(logits).all():
             raise InputError(DIVERGED)
-        kinds = [kind for kind in STORED if kind.applies(model.anatomy)]
+        kinds = [kind for kind in STORED if kind.applies(model.capabilities)]
         for done, kind in enumerate(kinds, 1):
             try:
                 summaries[kind.key()] = kind.measure(model, test, test.cases.measured).arrays()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from canviz.runs.manifest import Source
+from canviz.runs.manifest import Provenance
 
 Record = dict[str, Any]
 """One row of a run's training table."""
@@ -14,7 +14,7 @@ class Watcher:
     def progress(self, task: str, done: float) -> None:
         """`done` runs from 0 to 1 for each task."""
 
-    def loaded(self, source: Source, test_cases: int) -> None:
+    def loaded(self, source: Provenance, test_cases: int) -> None:
         """The files have become cases."""
 
     def note(self, text: str) -> None:

@@ -14,7 +14,6 @@ from canviz.analysis.attention import (
     AttentionStudy,
     relation_classes,
 )
-from canviz.analysis.bootstrap import Difference
 from canviz.analysis.doctor import padding_findings
 from canviz.analysis.faithfulness import HIDDEN_SHARES, ORDERS, Faithfulness
 from canviz.analysis.padding import PaddingStudy
@@ -114,7 +113,7 @@ class Attention(Result):
         """Return, by model, whether attention and the explanations deserve trust."""
         rows = {}
         for model, study in self.faithfulness.items():
-            even = Difference.from_array(study.even_attention).auc
+            even = study.even_attention.auc
             means = {
                 "top_agrees": study.top_agrees[study.testable],
                 "top_agrees_by_chance": study.chance[study.testable],
@@ -157,7 +156,7 @@ class Attention(Result):
         for model in self.models:
             if self._space.lacks(model, "layers"):
                 study = self._space.summary(PaddingStudy, model, None, self._progress)
-                for finding in padding_findings(study, self._space.anatomy(model)):
+                for finding in padding_findings(study, self._space.capabilities(model)):
                     out.notice(f"{model_label(model)}: {finding.message}")
         return out.panel
 
@@ -217,7 +216,7 @@ class Attention(Result):
             [words, *(fixed(value, digits, style) for value in checks[key])]
             for key, (words, digits, style) in _CHECKS.items()
         ]
-        even = (Difference.from_array(study.even_attention).auc for study in studies.values())
+        even = (study.even_attention.auc for study in studies.values())
         rows.append(["Change in AUC with attention made even", *map(with_interval, even)])
         out.table(["Check", *map(model_label, studies)], rows)
         title = f"Cases where {model_label(first)}'s attention and effects agree least"
@@ -229,17 +228,17 @@ class Attention(Result):
         with `trust`, of the `trust_panel()`."""
         out = Writer()
         for model in self._asked:
-            anatomy, label = self._space.anatomy(model), model_label(model)
+            capabilities, label = self._space.capabilities(model), model_label(model)
             reason = self._space.lacks(model, "attention")
             if trust and self._live:
                 reason = reason or self._space.lacks(model, "rescoring")
             if reason:
                 out.caption(reason)
-            elif not anatomy.normalised:
+            elif not capabilities.normalised:
                 out.caption(
                     f"{label} has no softmax: its shares are of the weights' absolute sizes."
                 )
-            if maps := list(anatomy.attention_maps):
+            if maps := list(capabilities.attention_maps):
                 out.caption(f"This page shows the mean of {label}'s attentions: {listed(maps)}.")
         return out.panel
 

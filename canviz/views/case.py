@@ -143,10 +143,10 @@ class Case(Result):
         removal effect and Shapley value. A detail such as a duration is in "detail_duration"."""
         study, model = self._study, self._name(model)
         space, seen, effects = study.space, study.batch.behaviours, study.effects(model)
-        anatomy = space.anatomy(model)
-        shapley = self.shapley(model) if anatomy.rescores else None
+        capabilities = space.capabilities(model)
+        shapley = self.shapley(model) if capabilities.rescores else None
         maps = zip(
-            anatomy.attention_maps, () if effects.maps is None else effects.maps.T, strict=True
+            capabilities.attention_maps, () if effects.maps is None else effects.maps.T, strict=True
         )
         sequences = np.array([sequence.name for sequence in space.data.schema.sequences])
         table = pd.DataFrame(
@@ -158,7 +158,7 @@ class Case(Result):
                 "name": space.item_names[seen.item],
                 "added": study.added,
                 **{f"detail_{name}": values.array for name, values in study.details.items()},
-                "attention": effects.attention if anatomy.has_attention else np.nan,
+                "attention": effects.attention if capabilities.has_attention else np.nan,
                 **{f"attention_{name}": weights for name, weights in maps},
                 "removal_effect": effects.removal,
                 "shapley": shapley.values if shapley else np.nan,
@@ -170,13 +170,22 @@ class Case(Result):
     def explain(self, model: str | None = None) -> dict[str, Any]:
         """Return what `canviz explain --json` prints for this case and `model`."""
         study, space, model = self._study, self._study.space, self._name(model)
-        effects, history, anatomy = (
+        effects, history, capabilities = (
             study.effects(model),
             self.behaviours(model),
-            space.anatomy(model),
+            space.capabilities(model),
         )
-        rescores = anatomy.rescores
-        exact = not anatomy.inexact_ranks and not space.catalogue.pooled
+        rescores = capabilities.rescores
+        exact = not capabilities.inexact_ranks and not space.catalogue.pooled
+        maps = study.attention_maps(model)
+        history["attention_maps"] = [
+            [
+                {"name": name, "weight": float(w[row])}
+                for name, w in maps.items()
+                if not np.isnan(w[row])
+            ]
+            for row in history.index
+        ]
         if space.wording.clock:
             history["time"] = history["time"].map(pd.Timestamp.isoformat, na_action="ignore")
         return {
@@ -229,6 +238,19 @@ class Case(Result):
     def gate_figure(self, model: str | None = None, second_target: bool = False) -> go.Figure:
         """Return a map of the `model`'s gates by behaviour, for its first or `second_target`."""
         return case_figures.gates(self._study, self._name(model), second_target)
+
+    def attention_maps(self, model: str | None = None) -> pd.DataFrame:
+        """Return a row a behaviour, as in `behaviours()`, and a column for each layer and head of
+        the `model`'s attention. A weight is that of the query which reaches the score."""
+        study = self._study
+        return pd.DataFrame(study.attention_maps(self._name(model))).iloc[study.newest_first]
+
+    def attention_figure(self, model: str | None = None, head: int | None = None) -> go.Figure:
+        """Return the `model`'s `attention_maps()` beside the removal effects or, for one `head`,
+        a row of the table of `attention_heads()`, its whole map of queries by keys."""
+        if head is None:
+            return case_figures.attention_by_head(self._study, self._name(model))
+        return case_figures.whole_map(self._study, self._name(model), head)
 
     def co_action_figure(self, model: str | None = None) -> go.Figure:
         """Return the co-action terms that move the `model`'s logit most, as bars."""

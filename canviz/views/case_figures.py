@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from canviz.analysis.attention_heads import attention_heads
+from canviz.arrays import Array
 from canviz.charts import case as charts
 from canviz.errors import InputError
 from canviz.metrics import corrected
@@ -52,15 +54,39 @@ def fields(case: CaseStudy, model: str) -> go.Figure:
 
 def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
     """The gates, by behaviour."""
-    gate, anatomy = case.gates(model, second_target), case.space.anatomy(model)
-    places = zip(anatomy.dimension_heads, anatomy.gate_units[0].fields, strict=True)
+    gate, capabilities = case.gates(model, second_target), case.space.capabilities(model)
+    places = zip(capabilities.dimension_heads, capabilities.gates[0].fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
-    names = case.space.item_names[case.batch.behaviours.item]
-    labels = [
-        shortened(names[row], 28) + (" (added)" if case.added[row] else "")
-        for row in case.newest_first
-    ]
+    labels = _labels(case)[case.newest_first].tolist()
     return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
+
+
+def attention_by_head(case: CaseStudy, model: str) -> go.Figure:
+    """Each head's weight on each behaviour, beside what hiding that behaviour does."""
+    case.space.require(model, "attention")
+    maps, order = case.attention_maps(model), case.newest_first
+    weights, effects = np.column_stack(list(maps.values())), case.effects(model).removal
+    labels = _labels(case)[order].tolist()
+    return charts.attention_by_head(weights[order], effects[order], labels, list(maps))
+
+
+def whole_map(case: CaseStudy, model: str, number: int) -> go.Figure:
+    """One head's attention, from each query to each key."""
+    layers, heads = case.attention_layers(model), attention_heads(case.space.capabilities(model))
+    if not 0 <= number < len(heads):
+        raise InputError(f"There is no head {number}: they run from 0 to {len(heads) - 1}.")
+    site = heads[number].site
+    weight = layers[site][heads[number].number]
+    tokens = _labels(case)[case.batch.sequence == site.sequence].tolist()
+    if site.candidate:
+        tokens.append(f"Candidate: {shortened(case.space.item_names[case.candidate], 20)}")
+    return charts.attention_map(weight, tokens[len(tokens) - len(weight) :], tokens)
+
+
+def _labels(case: CaseStudy) -> Array:
+    names = case.space.item_names[case.batch.behaviours.item]
+    marks = np.where(case.added, " (added)", "")
+    return np.array([shortened(n, 28) + m for n, m in zip(names, marks, strict=True)], object)
 
 
 def co_action(case: CaseStudy, model: str) -> go.Figure:

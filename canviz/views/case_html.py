@@ -28,7 +28,7 @@ def heading(case: CaseStudy, models: list[str], user: str, plain: bool) -> Marku
         {
             "model": model,
             "colour": space.colours[model],
-            "description": space.anatomy(model).description,
+            "description": space.capabilities(model).description,
             "now": _standing(case, model),
             "before": _standing(case.before, model) if changed else None,
         }
@@ -58,7 +58,7 @@ def history_table(
     """A row a behaviour: each model's attention and removal effect, and the gate strip."""
     space, seen = case.space, case.batch.behaviours
     effects = [case.effects(model) for model in models]
-    gated = next((model for model in models if space.anatomy(model).has_heads), None)
+    gated = next((model for model in models if space.capabilities(model).has_behaviour_gates), None)
     strip = None if gated is None else case.effects(gated).gate
     if gated and mattered:
         strip = case.attributions(gated).dimensions
@@ -70,11 +70,13 @@ def history_table(
     digits = 3
     if top_effect < 0.01:  # long histories spread it thin
         digits = 5 if top_effect < 0.001 else 4
-    editable = space.anatomy(models[0]).rescores
+    editable = space.capabilities(models[0]).rescores
     columns = [
         list(
             zip(
-                _spelt_attention(e, space.anatomy(model).normalised, 2 if top_share < 0.02 else 1),
+                _spelt_attention(
+                    e, space.capabilities(model).normalised, 2 if top_share < 0.02 else 1
+                ),
                 (100 * e.share / top_share).round().tolist(),
                 e.removal.tolist(),
                 (50 * np.abs(e.removal) / top_effect).round().tolist(),
@@ -104,19 +106,19 @@ def history_table(
         ]
         section = {"unit": unit, "count": len(behaviours), "rows": rows, "image": None}
         if gated and strip is not None and rows and not np.isnan(strip[shown]).any():
-            heads = space.anatomy(gated).heads
+            heads = space.capabilities(gated).gate_heads
             section["image"] = strip_image(strip[shown] / reach, heads, signed=mattered)
             section["values"] = _packed(strip[shown], reach, mattered)
         sections.append(section)
     return render(
         "history",
         sections=sections,
-        models=[(m, space.colours[m], space.anatomy(m)) for m in models],
+        models=[(m, space.colours[m], space.capabilities(m)) for m in models],
         detailed=any(details),
         gated=gated,
-        anatomy=space.anatomy(gated) if gated else None,
-        fields=space.anatomy(gated).gate_units[0].fields if gated else [],
-        no_gates=space.lacks(models[0], "heads"),
+        capabilities=space.capabilities(gated) if gated else None,
+        fields=space.capabilities(gated).gates[0].fields if gated else [],
+        no_gates=space.lacks(models[0], "gate heads"),
         maps=any(e.maps is not None for e in effects),
         notes=[" ".join(notes) for model in models if (notes := case.notes(model))],
         digits=digits,
@@ -151,7 +153,7 @@ def influences(case: CaseStudy, model: str, links: bool) -> Markup:
 
 def _standing(case: CaseStudy, model: str) -> dict[str, Any]:
     logit, rank = case.effects(model).logit, None
-    if case.space.anatomy(model).rescores:
+    if case.space.capabilities(model).rescores:
         standing = case.standing(model)
         rank = rank_text(standing.rank, standing.exact)
     return {"logit": logit, "score": float(case.space.score(np.array(logit))), "rank": rank}

@@ -11,7 +11,7 @@ import pandas as pd
 from canviz.analysis.counterfactual import MOST_ITEMS
 from canviz.analysis.edits import Edits, item_row
 from canviz.analysis.ranking import POOL
-from canviz.anatomy import Need
+from canviz.capabilities import Need
 from canviz.data.cases import SECOND_LABEL
 from canviz.progress import Progress, silent
 from canviz.report import story
@@ -36,6 +36,7 @@ ROWS_MOVED = 8
 ORDERS = {"time": "Newest first", "effect": "Largest effect", "attention": "Most attention"}
 _TABS = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
 INSIDE: dict[str, tuple[str, tuple[Need, ...]]] = {
+    "attention": ("Attention heads", ("attention heads",)),
     "fields": ("Fields and heads", ()),
     "co-action": ("Co-action", ("co-action",)),
     "targets": ("Both targets", ("second target",)),
@@ -57,7 +58,13 @@ class CasePanels:
         for tab, (title, needs) in INSIDE.items():
             if not self._plain and space.having(self.models, *needs):
                 choices["tab"][tab] = title
-        if space.having(space.having(self.models, "heads")[:1], "layers"):
+        if "attention" in choices["tab"]:
+            choices["map"] = {"": "Show a head's whole map"} | {
+                f"{model}:{number}": f"{model_label(model)}: {label}"
+                for model in self.models
+                for number, label in enumerate(space.attention_head_labels(model))
+            }
+        if space.having(space.having(self.models, "gate heads")[:1], "layers"):
             choices["strip"] = {"open": "How open", "mattered": "How much it mattered"}
         if len(self._case.batch.behaviours) and space.data.items["category"].notna().any():
             choices["by"] = {"item": "By item", "category": "By category"}
@@ -244,7 +251,7 @@ class CasePanels:
         space, model = self._case.space, self._live_models()[0]
         rates = space.hit_rates(model, progress)
         among = " of the popular items" if space.catalogue.pooled else ""
-        about = "an estimated " if space.anatomy(model).inexact_ranks else ""
+        about = "an estimated " if space.capabilities(model).inexact_ranks else ""
         sentence = (
             f"In {count(int(rates['cases']), 'case')} where the item was {space.wording.action}, "
             f"{model_label(model)} had it in the top ten{among} {about}{rates['model']:.0%} of the "
@@ -255,11 +262,25 @@ class CasePanels:
         return Writer().text(sentence).panel
 
     def inside(self, tab: str = "fields") -> Panel:
-        """Return the `tab` "fields", "co-action" or "targets", for the models that have it."""
+        """Return the `tab` "attention", "fields", "co-action" or "targets", for the models that
+        have it."""
         _, needs = INSIDE[one_of(tab, INSIDE, "tab")]
-        write = {"fields": _fields_and_heads, "co-action": _co_action, "targets": _both_targets}
+        write = {
+            "attention": _attention_heads,
+            "fields": _fields_and_heads,
+            "co-action": _co_action,
+            "targets": _both_targets,
+        }
         out = Writer()
         write[tab](out, self._case, self._case.space.having(self.models, *needs))
+        return out.panel
+
+    def whole_map(self, choice: str) -> Panel:
+        """Return one head's whole map, for a `choice` among `choices["map"]`."""
+        model, _, head = choice.rpartition(":")
+        out = Writer()
+        if choice and len(self._case.batch.behaviours):
+            out.chart(case_figures.whole_map(self._case, model, int(head)), "whole map")
         return out.panel
 
     @cached_property
@@ -273,6 +294,33 @@ class CasePanels:
     @property
     def _ranks_by_popularity_too(self) -> bool:
         return "sampling_share" in self._case.space.data.items
+
+
+def _attention_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
+    for model in models:
+        layers = case.space.capabilities(model).attention_layers
+        query = "each behaviour, on average,"
+        if layers[-1].candidate or layers[-1].newest_reads:
+            query = "the candidate" if layers[-1].candidate else "the newest behaviour"
+        out.section(
+            f"{model_label(model)}'s attention, by layer and head",
+            f"A cell is the weight that {query} gives a behaviour. A bar is what the logit loses "
+            "when that behaviour is hidden. Where they disagree, trust the bar.",
+        )
+        if not len(case.batch.behaviours):
+            out.text("The history is empty, so there is nothing to attend to.")
+            continue
+        out.chart(case_figures.attention_by_head(case, model), f"heads of {model}")
+        effects = iter(case.attention_head_effects(model))
+        most, several = max(layer.heads for layer in layers), len(case.space.units) > 1
+        rows = [
+            [
+                layer.name if several else layer.part,
+                *(signed(next(effects), 3) if n < layer.heads else "" for n in range(most)),
+            ]
+            for layer in layers
+        ]
+        out.table(["What the logit loses without", *(f"Head {n + 1}" for n in range(most))], rows)
 
 
 def _fields_and_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
@@ -291,12 +339,12 @@ def _fields_and_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
             words = "Which fields act together here"
             pairs = link(words, "fields", model=model, tab="case", case=case.number)
             column.html(pairs, f"pairs of {model}")
-    for model in space.having(models, "heads", "rescoring"):
+    for model in space.having(models, "gate heads", "rescoring"):
         out.section(
             f"{model_label(model)}'s heads",
             "What the logit loses when one head is shut. These do not add up.",
         )
-        effects, units = case.head_effects(model), space.anatomy(model).unit_names
+        effects, units = case.head_effects(model), space.capabilities(model).gate_scopes
         header = ["Behaviour type", *(f"Head {head + 1}" for head in range(effects.shape[1]))]
         rows = [[u, *(signed(e, 3) for e in row)] for u, row in zip(units, effects, strict=True)]
         out.table(header, rows)

@@ -35,7 +35,7 @@ def sentences(case: CaseStudy, models: list[str]) -> list[str]:
     limits = [
         story.estimates(model, reason, case.candidate != case.unedited.candidate)
         for model in live
-        if (reason := space.anatomy(model).inexact_ranks)
+        if (reason := space.capabilities(model).inexact_ranks)
     ]
     if live and space.catalogue.pooled:
         limits.append(story.popular_only(len(space.catalogue.by_popularity)))
@@ -109,7 +109,7 @@ def _all_acted(space: Workspace) -> bool:
 def _recorded(case: CaseStudy, model: str) -> list[str]:
     space, effects, past = case.space, case.effects(model), case.batch.behaviours.item
     most_attended = None
-    if len(past) and space.anatomy(model).has_attention:
+    if len(past) and space.capabilities(model).has_attention:
         # Named only if it leads both by its one largest weight and by all its weights together.
         item = past[effects.share.argmax()]
         totals = np.bincount(past, effects.share)

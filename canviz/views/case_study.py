@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from canviz.analysis.attention_heads import attention_head_effects, attention_maps, case_attention
 from canviz.analysis.claims import Standing
 from canviz.analysis.counterfactual import Counterfactual, find_counterfactual
 from canviz.analysis.edits import Edits, apply_edits, item_row
 from canviz.analysis.effects import Effects, behaviour_gates, head_effects, measure_effects
 from canviz.analysis.ranking import TOP
 from canviz.analysis.shapley import Shapley, shapley_values
-from canviz.anatomy import Need
 from canviz.arrays import Array
+from canviz.capabilities import Need, SelfAttentionSite, TermSite
 from canviz.data.batch import Batch
 from canviz.data.vocabulary import decode_target
-from canviz.model import Attributions, Model
+from canviz.model import Attributions, Model, built_in, second_target
 from canviz.progress import Progress
 from canviz.report.panel import address
 from canviz.report.wording import model_label
@@ -95,7 +96,9 @@ class CaseStudy:
     def answering(self, models: list[str]) -> list[str]:
         """Those of `models` that can answer for this case: a recording cannot, once it is edited.
         If none of them can, the run's first model that does."""
-        able = [m for m in self.space.models if not self.edits or self.space.anatomy(m).rescores]
+        able = [
+            m for m in self.space.models if not self.edits or self.space.capabilities(m).rescores
+        ]
         return [model for model in models if model in able] or able[:1]
 
     def hiding(self, behaviours: Array) -> Edits:
@@ -126,7 +129,7 @@ class CaseStudy:
             versions = {"before": (earlier, self._origin[kept]), "after": (self, kept)}
             for when, (case, rows) in versions.items():
                 effects = case.effects(model)
-                if self.space.anatomy(model).has_attention:
+                if self.space.capabilities(model).has_attention:
                     table[f"{model}_attention_{when}"] = effects.attention[rows]
                 if effects.gate is not None:
                     table[f"{model}_mean_gate_{when}"] = effects.gate[rows].mean(1)
@@ -147,13 +150,37 @@ class CaseStudy:
     def attributions(self, model: str) -> Attributions:
         """Integrated Gradients, by field and by gate."""
         return self._measured(
-            "attributions", model, lambda m: m.attribute(self.batch), "rescoring", "layers"
+            "attributions",
+            model,
+            lambda m: built_in(m).attribute(self.batch),
+            "rescoring",
+            "layers",
         )
 
     def head_effects(self, model: str) -> Array:
         """[behaviour types, heads]: what the logit loses with each head shut."""
         return self._measured(
-            "heads", model, lambda m: head_effects(m, self.batch), "heads", "rescoring"
+            "heads", model, lambda m: head_effects(m, self.batch), "gate heads", "rescoring"
+        )
+
+    def attention_maps(self, model: str) -> dict[str, Array]:
+        """Each head's or other attention's weight on each behaviour, by its name."""
+        return self._measured("maps", model, lambda m: attention_maps(m, self.batch))
+
+    def attention_layers(self, model: str) -> dict[SelfAttentionSite, Array]:
+        """Each layer's whole map: [heads, queries, keys]."""
+        return self._measured(
+            "layers", model, lambda m: case_attention(m, self.batch), "attention heads"
+        )
+
+    def attention_head_effects(self, model: str) -> Array:
+        """[heads]: what the logit loses with each head of attention shut."""
+        return self._measured(
+            "attention heads",
+            model,
+            lambda m: attention_head_effects(m, self.batch),
+            "attention heads",
+            "rescoring",
         )
 
     def co_action(self, model: str) -> pd.DataFrame:
@@ -161,8 +188,11 @@ class CaseStudy:
         to the sum, and what the logit loses without that."""
 
         def measure(loaded: Model) -> dict[str, Array]:
-            sizes = np.linalg.norm(loaded.co_action_sizes(self.batch), axis=1)
-            by_order = {"size": sizes.T, "effect": loaded.co_action_effects(self.batch).T}
+            sites = loaded.capabilities.of_type(TermSite)
+            trace = loaded.trace(self.batch, also=sites)
+            terms = np.concatenate([trace.array(site) for site in sites])
+            effects = np.concatenate([built_in(loaded).ablate(self.batch, site) for site in sites])
+            by_order = {"size": np.sqrt(np.square(terms).sum((1, 3))).T, "effect": effects.T}
             return {
                 f"{what}_{n}": row
                 for what, rows in by_order.items()
@@ -176,7 +206,7 @@ class CaseStudy:
     def second_target(self, model: str) -> float:
         """The prediction: a probability, or a number in the second label's own unit."""
         output = self._measured(
-            "second", model, lambda m: m.second().score(self.batch), "second target"
+            "second", model, lambda m: second_target(m).score(self.batch), "second target"
         )
         assert self.space.data.schema.second_target
         return float(decode_target(self.space.data.schema.second_target, output)[0])
@@ -193,9 +223,9 @@ class CaseStudy:
 
     def notes(self, model: str) -> list[str]:
         """What a reader of this model's attention and effects should know."""
-        anatomy, label = self.space.anatomy(model), model_label(model)
-        notes = [f"{label} {anatomy.hiding}."] if anatomy.hiding else []
-        if maps := anatomy.attention_maps:
+        capabilities, label = self.space.capabilities(model), model_label(model)
+        notes = [f"{label} {capabilities.hiding}."] if capabilities.hiding else []
+        if maps := capabilities.attention_maps:
             notes.append(f"{label} has {len(maps)} attentions: {' / '.join(maps)}.")
         for unit, share in zip(self.space.units, self.effects(model).padding, strict=True):
             if share >= 0.005:
@@ -247,15 +277,15 @@ class CaseStudy:
             "rescoring",
         )
 
-    def gates(self, model: str, second_target: bool) -> Array:
+    def gates(self, model: str, second: bool) -> Array:
         """[behaviours, gates]"""
-        self.space.require(model, "heads")
+        self.space.require(model, "gate heads")
         gate = self.effects(model).gate
-        if second_target:
+        if second:
             trace = self._measured(
-                "second trace", model, lambda m: m.second().trace(self.batch), "second target"
+                "second trace", model, lambda m: second_target(m).trace(self.batch), "second target"
             )
-            gate = behaviour_gates(self.space.anatomy(model), self.batch, trace)
+            gate = behaviour_gates(self.space.capabilities(model), self.batch, trace)
         assert gate is not None
         return gate
 

@@ -5,12 +5,13 @@ from typing import Any
 
 from canviz.analysis import doctor
 from canviz.analysis.attention import MIN_SEQUENCES, AttentionStudy
+from canviz.analysis.dead_units import DeadUnits, behaviours_shown
 from canviz.analysis.doctor import Finding
 from canviz.analysis.gate_health import MIN_BEHAVIOURS, GateHealth
 from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from canviz.analysis.vitals import Vitals, behaviours_shown
 from canviz.arrays import Array
+from canviz.capabilities import HiddenSite
 from canviz.progress import Progress, silent
 from canviz.report import verdicts
 from canviz.report.wording import listed, model_label, quoted
@@ -33,25 +34,25 @@ def findings(
     progress: Progress = silent,
 ) -> list[Finding]:
     """Faults first."""
-    member, schema = space.run.members[model], space.data.schema
-    anatomy, recipe = member.anatomy, member.recipe
+    member, schema = space.run.models[model], space.data.schema
+    capabilities, recipe = member.capabilities, member.recipe
     if broken := member.nan_tensors():
         return [doctor.nan_finding(broken, recipe)]
     found: list[Finding] = []
-    if anatomy.has_gates:
+    if capabilities.has_gates:
         health = Gates(space, progress, model, None, thresholds).health
-        found += doctor.gate_findings(health, anatomy, recipe, thresholds)
-    if anatomy.has_attention:
+        found += doctor.gate_findings(health, capabilities, recipe, thresholds)
+    if capabilities.has_attention:
         study = space.summary(AttentionStudy, model, None, progress)
         found += doctor.attention_findings(study, schema, recipe, thresholds)
-    if anatomy.has_attention and not anatomy.own:
+    if capabilities.has_attention and not capabilities.built_in:
         found += doctor.padding_findings(
-            space.summary(PaddingStudy, model, None, progress), anatomy
+            space.summary(PaddingStudy, model, None, progress), capabilities
         )
-    if anatomy.own:
-        vitals = space.summary(Vitals, model, None, progress)
+    if capabilities.built_in:
+        dead_units = space.summary(DeadUnits, model, None, progress)
         shown = _behaviours_shown(space)
-        found += doctor.dead_unit_findings(vitals, shown, anatomy, schema, recipe, thresholds)
+        found += doctor.dead_unit_findings(dead_units, shown, capabilities, recipe, thresholds)
     if not space.doubts:
         found += doctor.chance_findings(member.metrics.auc)
     return sorted(found, key=lambda finding: not finding.fault)
@@ -59,21 +60,23 @@ def findings(
 
 def scope(space: Workspace, model: str, progress: Progress = silent) -> Scope:
     """Which of a model's parts its `findings` could judge on this run's cases, and which not."""
-    anatomy, label, covered = space.anatomy(model), model_label(model), Scope()
-    if space.run.members[model].nan_tensors():
+    capabilities, label, covered = space.capabilities(model), model_label(model), Scope()
+    if space.run.models[model].nan_tensors():
         return Scope(["NaN weights"], [f"With such weights, nothing else in {label} was judged."])
-    if anatomy.has_gates:
+    if capabilities.has_gates:
         health = space.summary(GateHealth, model, None, progress)
         if health.judged.any():
-            covered.sought.append("stuck or unmoved gates" if anatomy.own else "stuck gates")
-        if reason := verdicts.unjudged_gates(health, anatomy):
+            covered.sought.append(
+                "stuck or unmoved gates" if capabilities.built_in else "stuck gates"
+            )
+        if reason := verdicts.unjudged_gates(health, capabilities):
             which = "Some of " if health.judged.any() else ""
             covered.gaps.append(f"{which}{label}'s gates were not judged: {reason}.")
-    if anatomy.has_attention:
+    if capabilities.has_attention:
         long = space.summary(AttentionStudy, model, None, progress).sequences
         if long.max() >= MIN_SEQUENCES:
             covered.sought.append("collapsed attention")
-        if not anatomy.own and _behaviours_shown(space).any():
+        if not capabilities.built_in and _behaviours_shown(space).any():
             covered.sought.append("attention on padding")
         covered.gaps.extend(
             f"{label}'s attention over {quoted(unit)} was not judged: "
@@ -81,8 +84,8 @@ def scope(space: Workspace, model: str, progress: Progress = silent) -> Scope:
             for unit, sequences in zip(space.units, long, strict=True)
             if sequences < MIN_SEQUENCES
         )
-    if anatomy.own:
-        unlit = _unlit_layers(space, space.summary(Vitals, model, None, progress))
+    if capabilities.built_in:
+        unlit = _unlit_layers(space, model, space.summary(DeadUnits, model, None, progress))
         covered.sought.extend(["NaN weights"] if unlit else ["dead layers", "NaN weights"])
         if unlit:
             covered.gaps.append(
@@ -109,7 +112,7 @@ def check(
     report = {}
     for model in models:
         found = findings(space, model, thresholds, progress)
-        readable = space.anatomy(model).has_gates and not space.run.members[model].nan_tensors()
+        readable = space.capabilities(model).has_gates and not space.run.models[model].nan_tensors()
         gates = Gates(space, progress, model, None, thresholds)
         table = gates.table() if readable else None
         report[model] = {
@@ -131,10 +134,12 @@ def _behaviours_shown(space: Workspace) -> Array:
     return space.results.get("behaviours shown", lambda: behaviours_shown(space.data))
 
 
-def _unlit_layers(space: Workspace, vitals: Vitals) -> list[str]:
+def _unlit_layers(space: Workspace, model: str, dead_units: DeadUnits) -> list[str]:
     """The layers that saw too little for a silent unit to be called dead."""
-    layers = ["the tower"] if vitals.cases < MIN_BEHAVIOURS else []
-    if vitals.unit_active.size:
-        shown = zip(space.units, _behaviours_shown(space), strict=True)
-        layers += [f"the {quoted(unit)} unit" for unit, seen in shown if seen < MIN_BEHAVIOURS]
-    return layers
+    unlit = []
+    for site in space.capabilities(model).of_type(HiddenSite):
+        if site.sequence is None and dead_units.cases < MIN_BEHAVIOURS:
+            unlit.append(f"the {site.part}")
+        elif site.sequence is not None and _behaviours_shown(space)[site.sequence] < MIN_BEHAVIOURS:
+            unlit.append(f"the {quoted(site.scope)} unit")
+    return sorted(set(unlit), key=lambda layer: layer.endswith(" unit"))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from canviz.analysis.summary import Summary
-from canviz.anatomy import Anatomy
+from canviz.capabilities import Capabilities
 from canviz.progress import Progress
 from canviz.report.panel import Writer, link
 from canviz.report.result import Result
@@ -22,8 +22,8 @@ class ModelView(Result):
     where: str | None = None
 
     @property
-    def _anatomy(self) -> Anatomy:
-        return self._space.anatomy(self.model)
+    def _capabilities(self) -> Capabilities:
+        return self._space.capabilities(self.model)
 
     def _summary[S: Summary](self, kind: type[S]) -> S:
         return self._space.summary(kind, self.model, self.where, self._progress)

@@ -12,7 +12,6 @@ import plotly.graph_objects as go
 from canviz.analysis.bootstrap import MIN_USERS, Difference, Estimate
 from canviz.analysis.gaps import SLICE_COLUMNS, gap_over_seeds
 from canviz.analysis.overall import PairGap, SliceGaps
-from canviz.architecture import option_applies
 from canviz.arrays import Array
 from canviz.charts import quality as charts
 from canviz.charts.curves import intervals
@@ -52,7 +51,7 @@ class Comparison(Result):
     def difference(self) -> Difference:
         """The difference in `auc`, `gauc` and `log_loss`, each with its 95% interval."""
         measure = partial(PairGap.measure, self._space.data.cases, *self._logits)
-        return Difference.from_array(self._space.kept(PairGap, measure, *self.models).difference)
+        return self._space.kept(PairGap, measure, *self.models).difference
 
     def verdict(self) -> str:
         """Return which of these two trained models ranks better, if the cases can tell."""
@@ -76,7 +75,7 @@ class Comparison(Result):
 
     def table(self) -> pd.DataFrame:
         """Return each metric for both models, and their difference with its 95% interval."""
-        members, gaps = self._space.run.members, asdict(self.difference)
+        members, gaps = self._space.run.models, asdict(self.difference)
         table = pd.DataFrame({m: members[m].metrics.model_dump() for m in self.models})
         for column, key in (("difference", "value"), ("low", "low"), ("high", "high")):
             table[column] = [gaps[metric][key] for metric in table.index]
@@ -144,11 +143,11 @@ class Comparison(Result):
     def costs(self) -> pd.DataFrame:
         """Return parameters, training time and latency. Latency is measured now: the median for one
         typical user against 100 candidates."""
-        space, members = self._space, self._space.run.members
+        space, members = self._space, self._space.run.models
 
         def measure() -> dict[str, float]:
             case, items = typical_case(space.data), space.catalogue.some(LATENCY_CANDIDATES)
-            live = (model for model in self.models if space.anatomy(model).rescores)
+            live = (model for model in self.models if space.capabilities(model).rescores)
             requests = {m: torch_request(space.run.model(m), case, items) for m in live}
             return {m: timing.median for m, timing in time_requests(requests, 40, 0.5).items()}
 
@@ -190,7 +189,7 @@ class Comparison(Result):
         """Return sentences on when each model is the better choice."""
         space = self._space
         return weighing.advice(
-            {model: space.anatomy(model) for model in self.models},
+            {model: space.capabilities(model) for model in self.models},
             None if space.doubts else self._gain,
             float(space.data.cases.history_length[space.data.cases.measured].mean()),
             self.seed_basis,
@@ -256,13 +255,7 @@ class Comparison(Result):
         return self._space.run.logits[self.first], self._space.run.logits[self.second]
 
     def _recipe(self, model: str) -> dict[str, Any]:
-        recipe = self._space.run.members[model].recipe
-        idle = {
-            "pair_width": recipe.get("kind") == "can" and recipe.get("base") != "fibinet",
-            "second_weight": not recipe.get("second_target"),
-        }
-        used = [key for key in recipe if option_applies(key, recipe["kind"]) and not idle.get(key)]
-        return {key: recipe[key] for key in used}
+        return self._space.run.models[model].recipe
 
     def _siblings(self, model: str) -> list[str]:
         """One model for each seed that this one's recipe was trained with."""

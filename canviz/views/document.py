@@ -48,7 +48,7 @@ def report_html(
         progress("Explaining cases", done / len(cases))
     return _page(
         "report",
-        can_and_din={space.anatomy(model).kind for model in models} == {"can", "din"},
+        can_and_din={space.capabilities(model).kind for model in models} == {"can", "din"},
         about=space.about,
         warnings=space.warnings,
         rules_note=RULES_NOTE,

@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 from pydantic import ValidationError
 
 from canviz.analysis.thresholds import Thresholds
-from canviz.anatomy import Need
+from canviz.capabilities import Need
 from canviz.data.batch import Dataset
 from canviz.errors import InputError, first_problem
 from canviz.launch import Launch
@@ -24,6 +24,7 @@ from canviz.runs.manifest import About
 from canviz.runs.run import Run
 from canviz.views import checkup, quality
 from canviz.views.attention import Attention
+from canviz.views.attention_heads import AttentionHeads
 from canviz.views.case import Case
 from canviz.views.case_list import CaseList, featured
 from canviz.views.case_study import CaseStudy
@@ -41,6 +42,8 @@ from canviz.workspace import Workspace
 _NEEDS: dict[str, Need] = {
     "gates": "gates",
     "heads": "heads",
+    "gate heads": "gate heads",
+    "attention heads": "attention heads",
     "attention": "attention",
     "fields": "fields",
     "targets": "second target",
@@ -111,8 +114,8 @@ class Explorer:
     def fingerprint(self) -> str:
         """Return a short key that differs between runs with different contents."""
         digest = hashlib.sha256(self.about.model_dump_json().encode())
-        for name, member in self._space.run.members.items():
-            digest.update(f"{name}{member.anatomy}".encode() + member.logits.tobytes())
+        for name, member in self._space.run.models.items():
+            digest.update(f"{name}{member.capabilities}".encode() + member.logits.tobytes())
         return digest.hexdigest()[:10]
 
     def pair(self, first: str | None = None, second: str | None = None) -> list[str]:
@@ -120,8 +123,8 @@ class Explorer:
         return self._space.pair(first, second)
 
     def obstacle(self, view: str, model: str | None = None) -> str | None:
-        """Return why the `view` "gates", "heads", "attention", "fields" or "targets" does not
-        apply to the `model`, or None if it does."""
+        """Return why the `view` "gates", "heads", "gate heads", "attention heads", "attention",
+        "fields" or "targets" does not apply to the `model`, or None if it does."""
         return self._space.lacks(self.pair(model)[0], _NEEDS[one_of(view, _NEEDS, "view")])
 
     def metrics(self, rules: bool = False) -> pd.DataFrame:
@@ -199,9 +202,20 @@ class Explorer:
         `thresholds` moves what counts as shut or stuck, as in {"stuck": 0.95}."""
         return Gates(self._space, progress, self.pair(model)[0], where, _thresholds(thresholds))
 
-    def heads(self, model: str | None = None, progress: Progress = silent) -> Heads:
-        """Return what each of the `model`'s heads responds to, with `progress`."""
+    def heads(
+        self, model: str | None = None, progress: Progress = silent
+    ) -> Heads | AttentionHeads:
+        """Return what each of the `model`'s heads responds to, with `progress`. These are its heads
+        of gates or, if it has none, its `attention_heads`."""
+        if self.obstacle("gate heads", model) and not self.obstacle("attention heads", model):
+            return self.attention_heads(model, progress)
         return Heads(self._space, progress, self.pair(model)[0])
+
+    def attention_heads(
+        self, model: str | None = None, progress: Progress = silent
+    ) -> AttentionHeads:
+        """Return what each of the `model`'s heads of attention looks at, with `progress`."""
+        return AttentionHeads(self._space, progress, self.pair(model)[0])
 
     def attention(
         self,

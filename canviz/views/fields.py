@@ -35,7 +35,7 @@ class Fields(ModelView):
     @property
     def names(self) -> tuple[str, ...]:
         """The fields that attend to one another."""
-        return self._anatomy.attended_fields
+        return self._capabilities.attended_fields
 
     @property
     def study(self) -> FieldStudy:

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from canviz.analysis.bootstrap import Difference
+from canviz.analysis.gate_ablation import FREEZES
 from canviz.analysis.gate_health import STUCK, GateHealth
-from canviz.analysis.gate_prices import FREEZES
-from canviz.anatomy import UNLABELLED
 from canviz.arrays import Array, ratio
+from canviz.capabilities import UNLABELLED
 from canviz.charts import gates as charts
 from canviz.report import verdicts
 from canviz.report.html import part
@@ -57,14 +57,14 @@ class GatePanels:
             "cost": "Cost",
             "trial": "Try a change",
         }
-        if self.gates._anatomy.second_target:
+        if not self.gates._capabilities.lacks("second target"):
             tabs["targets"] = "Both targets"
         return tabs
 
     @property
     def unit_noun(self) -> str:
         """What the gates are on."""
-        return "Behaviour type" if self.gates._anatomy.has_heads else "Field"
+        return "Behaviour type" if self.gates._capabilities.has_behaviour_gates else "Field"
 
     @property
     def is_idle(self) -> bool:
@@ -74,12 +74,12 @@ class GatePanels:
     @property
     def can_try(self) -> bool:
         """Whether `trial()` applies."""
-        return self.gates._anatomy.rescores and not self.is_idle
+        return self.gates._capabilities.rescores and not self.is_idle
 
     def headline(self) -> Panel:
         """Return the verdict, and how much the model relies on its gates."""
         gates, sentences = self.gates, [self.gates.verdict()]
-        if gates._anatomy.rescores and gates.health.judged.any():
+        if gates._capabilities.rescores and gates.health.judged.any():
             cost = gates.freeze()[FREEZES[0]]
             sentences.append(verdicts.reliance("Freezing every gate at its mean", cost))
         return Writer().answer(*sentences).panel
@@ -125,7 +125,7 @@ class GatePanels:
         """Return the items and cases that move the gate at this `dimension`, and its cost."""
         gates, space, out = self.gates, self.gates._space, Writer()
         number, profile = gates.gate_number(dimension, self.unit), gates.profile
-        gate, on_behaviours = self._table.loc[number], gates._anatomy.has_heads
+        gate, on_behaviours = self._table.loc[number], gates._capabilities.has_behaviour_gates
         state = gate["state"].replace("_", " ") if isinstance(gate["state"], str) else "not judged"
         out.section(f"Gate {dimension}: {state}", _gate_summary(gate, on_behaviours))
         for end, (column, verb) in enumerate(zip(out.columns(2), ("open", "close"), strict=True)):
@@ -142,7 +142,7 @@ class GatePanels:
             cases, title = profile.top_cases[number, end, :5], f"Cases that {verb} it most"
             values = "Mean gate", profile.top_case_values[number, end]
             write_cases(column, space, cases, f"{verb} cases", title, values)
-        if gates._anatomy.rescores:
+        if gates._capabilities.rescores:
             _write_freezes(out, gates.freeze(dimension, self.unit), f"Gate {dimension}", "its")
             out.caption(f"On {count(int(gates.prices.cases), 'case')}. {_FREEZING}")
         return out.panel
@@ -181,7 +181,9 @@ class GatePanels:
             "cases and cost."
         )
         if tab == "logits":
-            out.caption(_LOGIT_SCALE if gates._anatomy.own else f"{_LOGIT_SCALE} {_WORKED_BACK}")
+            out.caption(
+                _LOGIT_SCALE if gates._capabilities.built_in else f"{_LOGIT_SCALE} {_WORKED_BACK}"
+            )
 
     def _write_gradients(self, out: Writer) -> None:
         gates, table = self.gates, self._table

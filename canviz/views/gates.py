@@ -7,15 +7,15 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from canviz.analysis.bootstrap import Difference, paired_difference
+from canviz.analysis.gate_ablation import FREEZES, Freezer, GateAblation, SingleGateAblation
 from canviz.analysis.gate_health import GateHealth
 from canviz.analysis.gate_logits import REACH, GateLogits
-from canviz.analysis.gate_prices import FREEZES, Freezer, GatePrices, SingleGatePrices
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.summary import at_most
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, OPEN, SHUT, Thresholds
 from canviz.charts import gates as charts
 from canviz.errors import InputError
-from canviz.model import UNCHANGED, Intervention, score_cases
+from canviz.model import UNCHANGED, Intervention, Interventions, at_each, score_cases
 from canviz.report import verdicts
 from canviz.tables.export import safe_csv
 from canviz.views.common import ModelView
@@ -42,12 +42,12 @@ class Gates(ModelView):
     @property
     def units(self) -> list[str]:
         """The behaviour types or fields that have gates."""
-        return self._anatomy.unit_names
+        return self._capabilities.gate_scopes
 
     @property
     def width(self) -> int:
         """How many gates each unit has."""
-        return self._anatomy.width
+        return self._capabilities.gate_width
 
     @property
     def health(self) -> GateHealth:
@@ -78,30 +78,30 @@ class Gates(ModelView):
         return self._summary(GateLogits)
 
     @property
-    def prices(self) -> GatePrices:
+    def prices(self) -> GateAblation:
         """What freezing all the gates, or shutting a head, costs."""
-        return self._summary(GatePrices)
+        return self._summary(GateAblation)
 
     @property
-    def single_prices(self) -> SingleGatePrices:
+    def single_prices(self) -> SingleGateAblation:
         """What freezing each gate alone costs."""
-        return self._summary(SingleGatePrices)
+        return self._summary(SingleGateAblation)
 
     def verdict(self) -> str:
         """Return how many gates are stuck, and which could not be judged."""
-        return verdicts.gates(self.model, self.health, self.thresholds, self._anatomy)
+        return verdicts.gates(self.model, self.health, self.thresholds, self._capabilities)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
         """Return a row a gate, of one `unit` or by default of all. Heads count from 1."""
-        health, anatomy = self.health, self._anatomy
-        units = len(anatomy.gate_units)
+        health, capabilities = self.health, self._capabilities
+        units = len(capabilities.gates)
         measures = ("mean", "spread", "shut", "open", "shut_attention", "open_attention", "slope")
         table = pd.DataFrame(
             {
-                "unit": np.repeat(anatomy.unit_names, anatomy.width),
-                "dimension": np.tile(np.arange(anatomy.width), units),
-                "field": [field for gates in anatomy.gate_units for field in gates.fields],
-                "head": np.tile(anatomy.dimension_heads + 1, units),
+                "unit": np.repeat(capabilities.gate_scopes, capabilities.gate_width),
+                "dimension": np.tile(np.arange(capabilities.gate_width), units),
+                "field": [field for gates in capabilities.gates for field in gates.fields],
+                "head": np.tile(capabilities.dimension_heads + 1, units),
                 "state": health.states(self.thresholds).ravel(),
             }
             | {name: getattr(health, name).ravel() for name in measures}
@@ -136,9 +136,7 @@ class Gates(ModelView):
         """Return the change in the metrics with one `dimension` of a `unit`, or by default every
         gate, held at its mean, shut and open."""
         if dimension is None:
-            return dict(
-                zip(FREEZES, map(Difference.from_array, self.prices.all_gates), strict=True)
-            )
+            return dict(zip(FREEZES, self.prices.all_gates, strict=True))
         space, gate = self._space, np.array([self.gate_number(dimension, unit)])
 
         def measure() -> dict[str, Difference]:
@@ -150,7 +148,7 @@ class Gates(ModelView):
                     space.run.model(self.model), space.data, rows, self._progress
                 ),
             )
-            return {freeze: freezer.price(freezer.logits(gate, freeze)) for freeze in FREEZES}
+            return {freeze: freezer.change(freezer.logits(gate, freeze)) for freeze in FREEZES}
 
         return space.results.get(("freeze", self.model, self.where, gate[0]), measure)
 
@@ -166,21 +164,22 @@ class Gates(ModelView):
         by `temperature` and then moved by `bias_shift`."""
         if not temperature > 0:
             raise InputError("The temperature must be above 0.")
-        space, edit = self._space, Intervention(temperature, bias_shift)
+        space, asked = self._space, Intervention(temperature, bias_shift)
         space.require(self.model, "gates", "rescoring")
+        edit = at_each(self._capabilities.gates, asked)
         data, model = space.data, space.run.model(self.model)
         rows = at_most(data, space.rows(self.where), TRIAL_CASES)
 
-        def health(edit: Intervention) -> GateHealth:
+        def health(edit: Interventions) -> GateHealth:
             return space.results.get(
-                ("trial", self.model, self.where, self.thresholds, edit),
+                ("trial", self.model, self.where, self.thresholds, *edit.values()),
                 lambda: GateHealth.measure(
                     model, data, rows, self._progress, self.thresholds, edit
                 ),
             )
 
         change = space.results.get(
-            ("trial change", self.model, self.where, edit),
+            ("trial change", self.model, self.where, asked),
             lambda: paired_difference(
                 data.cases.label[rows],
                 data.cases.user_code[rows],

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from canviz.analysis.bootstrap import Difference, Estimate
-from canviz.analysis.gate_prices import GatePrices
+from canviz.analysis.bootstrap import UNMEASURED, Estimate
+from canviz.analysis.gate_ablation import GateAblation
 from canviz.analysis.heads import MIN_CONTRAST, REGROUPINGS, REINITIALISATIONS, HeadStudy
 from canviz.analysis.relations import relations
 from canviz.charts.heads import effect_matrix, similarity_matrix
@@ -34,24 +34,23 @@ class Heads(ModelView):
         return self._summary(HeadStudy)
 
     @property
-    def prices(self) -> GatePrices:
+    def prices(self) -> GateAblation:
         """What shutting each head costs, as arrays."""
-        return self._summary(GatePrices)
+        return self._summary(GateAblation)
 
     def verdict(self) -> str:
         """Return which heads earned a name, and for what."""
-        return verdicts.heads(self.model, self.study, self._space.data.schema, self._anatomy)
+        return verdicts.heads(self.model, self.study, self._space.data.schema, self._capabilities)
 
     def table(self) -> pd.DataFrame:
         """Return a row a head: any name it earned, its redundancy, and the change with it shut."""
         study, schema = self.study, self._space.data.schema
-        names = {(earned.unit, earned.head): earned.name for earned in study.names_earned(schema)}
-        anatomy, unknown = self._anatomy, np.append(np.full(12, np.nan), 0)
-        prices = self.prices.heads if anatomy.rescores else [unknown] * study.mean.size
-        costs = map(Difference.from_array, prices)
+        names = {(earned.site, earned.head): earned.name for earned in study.names_earned(schema)}
+        capabilities = self._capabilities
+        costs = self.prices.heads if capabilities.rescores else [UNMEASURED] * study.mean.size
         return pd.DataFrame(
             {
-                "unit": anatomy.unit_names[sequence],
+                "unit": capabilities.gate_scopes[sequence],
                 "head": head + 1,
                 "name": names.get((sequence, head)),
                 "mean_gate": study.mean[sequence, head],
@@ -75,8 +74,8 @@ class Heads(ModelView):
 
     def panel(self) -> Panel:
         """Return the figure, how a head earns a name, and what each head is worth."""
-        study, anatomy, out = self.study, self._anatomy, Writer()
-        tested = study.judged & (anatomy.heads > 1) & anatomy.rescores
+        study, capabilities, out = self.study, self._capabilities, Writer()
+        tested = study.judged & (capabilities.gate_heads > 1) & capabilities.rescores
         naming = ""
         if tested.any():
             naming = (
@@ -98,11 +97,11 @@ class Heads(ModelView):
         )
         rows = []
         for number, head in enumerate(self.table().itertuples()):
-            name = "none" if tested[number // anatomy.heads] else "not judged"
+            name = "none" if tested[number // capabilities.gate_heads] else "not judged"
             if isinstance(head.name, str):
                 name = head.name
             change = "unknown"
-            if anatomy.rescores and not np.isnan(head.mean_gate):
+            if capabilities.rescores and not np.isnan(head.mean_gate):
                 change = with_interval(Estimate(head.auc_change, head.auc_low, head.auc_high, 0))
             measures = fixed(head.mean_gate, 2), fixed(head.redundancy, 2)
             rows.append([self.labels[number], name, *measures, change])
@@ -118,13 +117,13 @@ class Heads(ModelView):
             write_cases(out, self._space, cases, "head cases", values=changes)
         return out.panel
 
-    def similarity_panel(self, head: int = 0) -> Panel:
+    def detail_panel(self, head: int = 0) -> Panel:
         """Return how alike the heads are, in the behaviour type that this `head` belongs to."""
-        sequence = head // self._anatomy.heads
+        sequence = head // self._capabilities.gate_heads
         similarity = self.study.similarity[sequence]
         out = Writer().section(
             "How alike the heads are",
-            f"In “{self._anatomy.unit_names[sequence]}”: 1 means that two heads' gates move "
+            f"In “{self._capabilities.gate_scopes[sequence]}”: 1 means that two heads' gates move "
             "together, 0 that they are unrelated (linear CKA).",
         )
         if np.isnan(similarity).all():

@@ -10,12 +10,13 @@ from canviz.charts.style import model_colours
 from canviz.charts.training import curves
 from canviz.errors import InputError
 from canviz.ingest.options import Inputs
+from canviz.nn.models import KINDS
 from canviz.report.panel import Panel, Writer
 from canviz.report.wording import model_label
 from canviz.runs.destination import work_folder
 from canviz.runs.writer import check_destination
 from canviz.training.job import Job, Order, start
-from canviz.training.recipe import DEFAULT_MODELS, KINDS, load_recipe
+from canviz.training.recipe import DEFAULT_MODELS, load_recipe
 
 __all__ = [
     "DEFAULT_MODELS",

@@ -16,14 +16,11 @@ Source = str | PathLike[str] | Adapter
 def open_run(
     run: Source | Sequence[Adapter] | None = None,
     adapter: Source | Sequence[Source] | None = None,
-    *,
-    allow_nan_weights: bool = False,
 ) -> Explorer:
     """Return the `run`, opened: a folder, a recorded Parquet file or an adapter; else the demo.
 
     `adapter` sets more models beside those, on the same cases. It takes adapters, recordings, and
     Python files that make adapters. That is the only way in which a file is run.
-    `allow_nan_weights` opens a run whose weights hold NaN, so that it can be checked.
     """
     adapters, opened = [found for entry in _listed(adapter) for found in _adapters(entry)], None
     if (
@@ -33,10 +30,10 @@ def open_run(
     ):
         raise InputError("Several models are opened together as a list of adapters.")
     if isinstance(run, str | PathLike) and not _is_recording(Path(run)):
-        opened = read_run(Path(run).expanduser(), allow_nan_weights)
+        opened = read_run(Path(run).expanduser())
     else:
         adapters = [found for entry in _listed(run) for found in _adapters(entry)] + adapters
-    their_runs = (adapter.own_run() for adapter in adapters)
+    their_runs = (adapter.run_of_rows() for adapter in adapters)
     opened = opened or next(filter(None, their_runs), None) or read_run(DEMO)
     return Explorer(with_adapters(opened, adapters))
 

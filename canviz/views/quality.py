@@ -24,7 +24,7 @@ def evaluation(space: Workspace) -> dict[str, Any]:
         "example_cases_left_out": len(cases) - len(cases.measured),
         "unknown_users": source.unknown_users,
         "unknown_items": source.unknown_items,
-        "models": {name: e.metrics.model_dump() for name, e in space.run.members.items()},
+        "models": {name: e.metrics.model_dump() for name, e in space.run.models.items()},
         "rules": {
             rule.key: {"auc": rule.auc, "gauc": rule.gauc, "reversed": rule.reversed}
             for rule in space.rules
@@ -44,7 +44,7 @@ def model_rows(space: Workspace) -> dict[str, dict[str, Any]]:
     return {
         name: entry.metrics.model_dump()
         | {"parameters": entry.parameters, "training_seconds": entry.training_seconds}
-        for name, entry in space.run.members.items()
+        for name, entry in space.run.models.items()
     }
 
 
@@ -55,7 +55,7 @@ def standings(space: Workspace) -> list[dict[str, Any]]:
     """
     entries = [
         row
-        | {"label": model_label(name), "description": space.anatomy(name).description}
+        | {"label": model_label(name), "description": space.capabilities(name).description}
         | {"colour": space.colours[name]}
         for name, row in model_rows(space).items()
     ]

@@ -11,7 +11,7 @@ from canviz.data.cases import SECOND_LABEL
 from canviz.data.schema import Target
 from canviz.data.vocabulary import encode_target
 from canviz.metrics import auc
-from canviz.model import score_cases
+from canviz.model import score_cases, second_target
 from canviz.report.wording import count, fixed, quoted
 from canviz.views.common import ModelView
 from canviz.views.gates import Gates
@@ -39,7 +39,7 @@ class Targets(ModelView):
             rows = at_most(space.data, rows[~np.isnan(wanted[rows])], CASES)
             name, value = "auc" if target.binary else "correlation", np.nan
             if len(np.unique(wanted[rows])) > 1:
-                found = score_cases(space.run.model(self.model).second(), space.data, rows)
+                found = score_cases(second_target(space.run.model(self.model)), space.data, rows)
                 value = (
                     auc(wanted[rows], found)
                     if target.binary
@@ -57,7 +57,7 @@ class Targets(ModelView):
         health = space.results.get(
             ("second gates", self.model, self.target.name),
             lambda: GateHealth.measure(
-                space.run.model(self.model).second(), space.data, rows, self._progress
+                second_target(space.run.model(self.model)), space.data, rows, self._progress
             ),
         )
         second = {"second_mean": health.mean, "second_state": health.states()}

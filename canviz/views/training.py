@@ -34,7 +34,7 @@ class TrainingHistory(Result):
 
     def table(self) -> pd.DataFrame:
         """Return a row for each time that training took readings."""
-        records = self._space.run.members[self.model].records()
+        records = self._space.run.models[self.model].records()
         table = records.dropna(axis=1, how="all").reset_index(drop=True)
         if "gate_shut" in table:
             ends = table["gate_shut"] + table["gate_open"]
@@ -44,7 +44,7 @@ class TrainingHistory(Result):
     @property
     def follows_gates(self) -> bool:
         """Whether the gates were recorded in training."""
-        return self._space.anatomy(self.model).has_gates and "gate_shut" in self.table()
+        return self._space.capabilities(self.model).has_gates and "gate_shut" in self.table()
 
     def deaths(self) -> pd.Series:
         """Return, by gate, the step from which it stayed stuck through to the saved weights."""
@@ -58,13 +58,15 @@ class TrainingHistory(Result):
     def verdict(self) -> str:
         """Return when the model was saved, and how many gates had stuck by then."""
         entry, label, records = (
-            self._space.run.members[self.model],
+            self._space.run.models[self.model],
             model_label(self.model),
             self.table(),
         )
         if records.empty:
             how = " Call its adapter's record() in your training loop."
-            return f"{label}'s training was not recorded.{how if entry.anatomy.rescores else ''}"
+            return (
+                f"{label}'s training was not recorded.{how if entry.capabilities.rescores else ''}"
+            )
         steps, best = int(records["step"].max()), ""
         if entry.validation_auc is not None:
             best = f", with a validation AUC of {entry.validation_auc:.4f}"
@@ -75,7 +77,7 @@ class TrainingHistory(Result):
 
     def figure(self) -> go.Figure:
         """Return each gate's saturation, step by step. The gates must have been recorded."""
-        best = self._space.run.members[self.model].best_step
+        best = self._space.run.models[self.model].best_step
         deaths = self.deaths()
         return saturation_map(self.table(), deaths, self._space.head_labels(self.model), best)
 
@@ -109,7 +111,7 @@ class TrainingHistory(Result):
     def _gate_records(self) -> pd.DataFrame:
         """The readings up to the saved weights."""
         self._space.require(self.model, "gates")
-        records, best = self.table(), self._space.run.members[self.model].best_step
+        records, best = self.table(), self._space.run.models[self.model].best_step
         if "gate_shut" not in records:
             raise InputError(f"{model_label(self.model)}'s gates were not recorded in training.")
         return records[records["step"] <= (np.inf if best is None else best)]

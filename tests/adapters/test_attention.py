@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from canviz.model import Intervention
+from canviz.model import Intervention, at_each
 from tests.support.model_zoo import ITEMS, SLOTS, open_module, zoo_rows
 
 
@@ -68,7 +68,7 @@ def test_the_weights_shown_are_the_ones_applied(weighing, width):
         model(given)
         applied, model.even = model.applied[..., 0][given["hist_item_id"] > 0], True
         even = model(given)
-    np.testing.assert_allclose(adapted.trace(batch).sequences[0].attention, applied, atol=1e-6)
-    found = adapted.score(batch, Intervention(even_attention=True))
+    np.testing.assert_allclose(adapted.trace(batch).attention[0].weight, applied, atol=1e-6)
+    found = adapted.score(batch, at_each(adapted.capabilities.sites, Intervention(even=True)))
     np.testing.assert_allclose(found, even, atol=1e-5)
     assert len(run.case(0).effects().attention) == 0

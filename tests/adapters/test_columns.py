@@ -151,7 +151,7 @@ def test_the_items_entries_of_a_packed_vector_follow_it(width):
     parts = np.resize(["age", "price", "rare user flag", "constant"], width)
     model, rows = Packed(width), zoo_rows(count=COUNT)
     run = open_module(model, with_dense(rows, parts), history="hist_item_id")
-    assert run._space.anatomy("my-model").inexact_ranks == ""
+    assert run._space.capabilities("my-model").inexact_ranks == ""
     items = np.unique(rows["item_id"])
     for number in (3, 12):
         rivals = {name: own[[number] * len(items)] for name, own in rows.items()}
@@ -162,7 +162,8 @@ def test_the_items_entries_of_a_packed_vector_follow_it(width):
 
 def test_a_rank_is_inexact_where_the_model_reads_what_a_rival_would_change():
     def reason(rows, model):
-        return open_module(model, rows, history="hist_item_id").anatomy("my-model").inexact_ranks
+        run = open_module(model, rows, history="hist_item_id").run
+        return run.models["my-model"].capabilities.inexact_ranks
 
     rows = with_dense(zoo_rows(count=COUNT), ["age", "price", "affinity"])
     assert reason(rows, Packed(3)).startswith("reads part of 'dense', which may depend on the item")
@@ -188,4 +189,4 @@ def test_a_behaviours_likeness_to_the_candidate_makes_ranks_inexact():
         rows,
         history="hist_item_id",
     )
-    assert "'same_aisle'" in canviz.open(adapter)._space.anatomy("my-model").inexact_ranks
+    assert "'same_aisle'" in canviz.open(adapter)._space.capabilities("my-model").inexact_ranks

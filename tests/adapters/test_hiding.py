@@ -156,9 +156,7 @@ class Wrapped(nn.Module):
                 batch[f"{part}_{number}"][real].numpy() for part in ("past", "place", "time")
             )
             histories.append(History(owner, item - 1, place, time.astype(float), owner))
-        return self.ranker(
-            Batch(candidate, fields, tuple(histories), self.stored.items, rows)
-        ).logit
+        return self.ranker(Batch(candidate, fields, tuple(histories), self.stored.items, rows))
 
     def _input(self, own, batch, fields, candidate):
         if own.field is None:
@@ -182,7 +180,7 @@ def test_a_canviz_model_has_the_same_effects_through_adapt(family, name, exporte
     for number, history in enumerate(stored.histories):
         parts = {"past": history.item + 1, "place": history.position, "time": history.time}
         for part, values in parts.items():
-            lists = [values[history.owner == row].astype(int) for row in range(150)]
+            lists = [values[history.batch_index == row].astype(int) for row in range(150)]
             rows[f"{part}_{number}"] = pd.Series(lists)
     model = Wrapped(native.ranker, stored, data.schema, exported)
     histories = [f"past_{number}" for number in range(len(stored.histories))]

@@ -40,10 +40,13 @@ def test_it_shows_the_attention_and_gates_that_the_model_applied(weighing):
     trace = run.run.model("my-model").trace(run.data.batch(np.arange(len(ROWS))))
     known = np.isfinite(expected)
     np.testing.assert_allclose(trace.logit[known], expected[known], atol=1e-5)
-    np.testing.assert_allclose(trace.sequences[0].attention, model.attention[real], atol=1e-6)
+    np.testing.assert_allclose(trace.attention[0].weight, model.attention[real], atol=1e-6)
     np.testing.assert_allclose(trace.gates[0].value, model.gate[real], atol=1e-6)
-    anatomy = run._space.anatomy("my-model")
-    assert (anatomy.heads, anatomy.normalised) == (2, weighing not in ("raw", "sigmoid"))
+    capabilities = run._space.capabilities("my-model")
+    assert (capabilities.gate_heads, capabilities.normalised) == (
+        2,
+        weighing not in ("raw", "sigmoid"),
+    )
     kinds = [finding["kind"] for finding in run.check()["models"]["my-model"]["findings"]]
     assert ("attention_on_padding" in kinds) == (weighing == "no mask")
     assert np.isfinite(run.case(SHORT).shapley().values).all()

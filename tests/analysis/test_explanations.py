@@ -11,10 +11,11 @@ from canviz.analysis.effects import measure_effects
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.shapley import shapley_values
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import model_options
+from canviz.nn.options import dimension_fields
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe
 from tests.support.literal import Literal
-from tests.support.planted import joined, loaded, prepared_rows, random_cases, random_model
+from tests.support.planted import SMALL, joined, loaded, prepared_rows, random_cases, random_model
 
 DATA = random_cases(lengths=(14, 6))
 KINDS = [{"kind": "can"}, {"kind": "din"}, {"kind": "din", "softmax": False}, {"kind": "pool"}]
@@ -27,7 +28,7 @@ def case_of_length(length):
 
 def with_oracle(options):
     model = random_model(DATA, **options)
-    return model, Literal(model.weights, DATA.schema, model.ranker.architecture)
+    return model, Literal(model.weights, DATA.schema, model.ranker.options)
 
 
 @each_kind
@@ -115,7 +116,8 @@ def test_integrated_gradients_match_a_plain_integral(options, length):
     expected = [(x.grad.mean(0) * end[0]).numpy() for x, end in zip(path, ends, strict=True)]
     real = np.vstack([e[mask[0].numpy()] for e, mask in zip(expected[2:], masks, strict=True)])
     np.testing.assert_allclose(found.dimensions, real, atol=3e-3)
-    of_category = np.array(model.ranker.architecture.dimension_fields(DATA.schema)) == "category"
+    heads = getattr(model.ranker.options, "heads", 1)
+    of_category = np.array(dimension_fields(DATA.schema, SMALL["width"], heads)) == "category"
     assert found.fields["category"] == pytest.approx(expected[1][of_category].sum(), abs=5e-3)
     assert found.fields["age"] == pytest.approx(expected[0][-1], abs=5e-3)
     total = sum(found.fields.values()) + found.dimensions.sum()
@@ -132,7 +134,9 @@ def partners(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["can", "din"])
 def learned(request, partners):
-    recipe = ModelRecipe(kind=request.param, width=32, hidden=32, tower=(64, 32), epochs=10)
+    recipe = model_options(
+        {"kind": request.param, "width": 32, "hidden": 32, "tower": (64, 32), "epochs": 10}
+    )
     return LoadedRanker(
         fit(partners.train, partners.validation, recipe, 0, torch.device("cpu")).ranker
     )
@@ -164,8 +168,12 @@ def test_trust_checks_tell_real_attention_from_unrelated_attention(partners, lea
     class Misreporting(LoadedRanker):
         def trace(self, batch, *edit):
             true, random = super().trace(batch, *edit), np.random.default_rng(len(batch.behaviours))
-            noise = [replace(s, attention=random.random(len(s.attention))) for s in true.sequences]
-            return replace(true, sequences=noise)
+            noise = {
+                name: replace(site, weight=random.random(len(site.weight)))
+                for name, site in true.sites.items()
+                if name.endswith("attention")
+            }
+            return replace(true, sites=true.sites | noise)
 
     assert Faithfulness.measure(Misreporting(learned.ranker), data, rows).top_agrees.mean() < 0.3
 
@@ -177,7 +185,7 @@ def test_attention_sums_equal_a_plain_count():
     category = DATA.items["category"].to_numpy()
     for row in DATA.cases.measured:
         case = DATA.batch(np.array([row]))
-        history, attention = case.histories[0], model.trace(case).sequences[0].attention
+        history, attention = case.histories[0], model.trace(case).attention[0].weight
         if len(history) >= 5:
             candidate = case.candidate[0]
             own = (category[history.item] == category[candidate]) & (history.item != candidate)

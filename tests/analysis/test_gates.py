@@ -7,29 +7,27 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from canviz.analysis import doctor
 from canviz.analysis.attention import AttentionStudy
+from canviz.analysis.dead_units import DeadUnits, behaviours_shown
+from canviz.analysis.gate_ablation import Freezer, SingleGateAblation
 from canviz.analysis.gate_health import GateHealth
 from canviz.analysis.gate_logits import GateLogits
-from canviz.analysis.gate_prices import Freezer, SingleGatePrices
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
-from canviz.analysis.vitals import Vitals, behaviours_shown
-from canviz.architecture import Architecture
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
-from canviz.training.recipe import ModelRecipe
+from canviz.nn.models import can
 from tests.support.literal import Literal
 from tests.support.planted import SMALL, random_cases, random_model
 
 DATA = random_cases(cases=300, lengths=(30, 6))
 ROWS = DATA.cases.measured
 EVERYTHING = DATA.batch(ROWS)
-RECIPE = ModelRecipe(kind="can").model_dump()
+RECIPE = can.Options(kind="can").model_dump()
 
 
 def forced(biases, seed=0):
     """A healthy model, but for the first unit's gates that are tied to these biases."""
     model = random_model(DATA, seed, gate_init=0.2)
-    gates = model.ranker.units[0].gates
+    gates = model.ranker.encoders[0].gates
     for dimension, bias in biases.items():
         gates.last_weight.view(16, -1)[dimension] *= 0.1 * (abs(bias) > 1)
         gates.last_bias[dimension] = bias
@@ -38,7 +36,7 @@ def forced(biases, seed=0):
 
 def gate_findings(model):
     health = GateHealth.measure(model, DATA, ROWS)
-    return list(doctor.gate_findings(health, model.anatomy, RECIPE, DEFAULT_THRESHOLDS))
+    return list(doctor.gate_findings(health, model.capabilities, RECIPE, DEFAULT_THRESHOLDS))
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -64,7 +62,8 @@ def test_selective_and_switching_gates_are_not_stuck():
             gate[slot % 2 == 1, 1] = 0.99
             gate[slot == 1, 2] = 0.95  # open as rarely, but where nothing looks
             attention = np.where(slot == 0, 0.2, 0.8 / 199).astype(np.float32)
-            return replace(true, gates=[replace(true.gates[0], value=gate, attention=attention)])
+            planted = replace(true.gates[0], value=gate, attention=attention)
+            return replace(true, sites={"s0/gates": planted})
 
     health = GateHealth.measure(Planted(random_model(data).ranker), data, data.cases.measured)
     assert health.states()[0, :3].tolist() == ["selective", "switching", "stuck_shut"]
@@ -74,7 +73,7 @@ def test_selective_and_switching_gates_are_not_stuck():
 def test_shares_and_histograms_equal_a_plain_count():
     model = random_model(DATA, scale=0.7)
     health, profile = GateHealth.measure(model, DATA, ROWS), GateProfile.measure(model, DATA, ROWS)
-    oracle = Literal(model.weights, DATA.schema, model.ranker.architecture)
+    oracle = Literal(model.weights, DATA.schema, model.ranker.options)
     attention, gate, mask = oracle.run(*oracle.embed(EVERYTHING, 9))[1][1]
     attention, gate = attention[mask].numpy(), gate[mask].numpy()
     np.testing.assert_allclose(health.shut[1], (gate < 0.1).mean(0), atol=2e-3)
@@ -85,7 +84,7 @@ def test_shares_and_histograms_equal_a_plain_count():
     np.testing.assert_allclose(
         profile.value_counts[19], np.histogram(gate[:, 3], 20, (0, 1))[0], atol=1
     )
-    owner = EVERYTHING.histories[1].owner
+    owner = EVERYTHING.histories[1].batch_index
     assert gate[owner == profile.top_cases[19, 0, 0], 3].mean() == pytest.approx(
         max(gate[owner == case, 3].mean() for case in set(owner)), abs=1e-5
     )
@@ -94,11 +93,11 @@ def test_shares_and_histograms_equal_a_plain_count():
 def test_the_gradient_that_arrives_is_the_one_that_training_would_see():
     model = random_model(DATA, temperature=0.5)
     found = model.gate_gradients(EVERYTHING, DATA.cases.label).sum(0)
-    logit = model.ranker.requires_grad_()(EVERYTHING).logit
+    logit = model.ranker.requires_grad_()(EVERYTHING)
     label = torch.tensor(DATA.cases.label).float()
     torch.nn.functional.binary_cross_entropy_with_logits(logit, label, reduction="sum").backward()
     np.testing.assert_allclose(
-        found, torch.cat([u.gates.last_bias.grad for u in model.ranker.units]), atol=1e-4
+        found, torch.cat([u.gates.last_bias.grad for u in model.ranker.encoders]), atol=1e-4
     )
 
 
@@ -107,12 +106,12 @@ def test_freezing_equals_rescoring_with_the_gate_held(residual):
     model = random_model(DATA, scale=0.45, residual=residual)
     freezer, oracle = (
         Freezer.prepare(model, DATA, ROWS),
-        Literal(model.weights, DATA.schema, model.ranker.architecture),
+        Literal(model.weights, DATA.schema, model.ranker.options),
     )
     label, own, each = (
         DATA.cases.label,
         oracle.logits(EVERYTHING),
-        SingleGatePrices.measure(model, DATA, ROWS).log_loss,
+        SingleGateAblation.measure(model, DATA, ROWS).log_loss,
     )
     for gate, freeze, level in (
         (2, "shut", 0),
@@ -122,15 +121,15 @@ def test_freezing_equals_rescoring_with_the_gate_held(residual):
     ):
         frozen = np.full(32, np.nan)
         frozen[gate] = freezer.cases.mean[gate] if level is None else level
-        held, price = (
+        held, change = (
             oracle.logits(EVERYTHING, frozen=frozen),
-            freezer.price(freezer.logits(np.array([gate]), freeze)),
+            freezer.change(freezer.logits(np.array([gate]), freeze)),
         )
         loss = np.subtract(*(log_loss(label, 1 / (1 + np.exp(-z))) for z in (held, own)))
-        assert price.auc.value == pytest.approx(
+        assert change.auc.value == pytest.approx(
             roc_auc_score(label, held) - roc_auc_score(label, own), abs=1e-4
         )
-        assert price.log_loss.value == pytest.approx(loss, abs=1e-6)
+        assert change.log_loss.value == pytest.approx(loss, abs=1e-6)
         if level is None:
             assert each[gate] == pytest.approx(loss, abs=1e-6)
 
@@ -144,7 +143,7 @@ def test_over_a_quarter_stuck_is_a_fault():
 
 
 def test_gates_that_never_moved_are_found():
-    untrained = LoadedRanker(Ranker(DATA.schema, Architecture(kind="can", **SMALL)))
+    untrained = LoadedRanker(can.Options(kind="can", **SMALL).build(DATA.schema))
     assert [(f.kind, f.remedy) for f in gate_findings(untrained)] == [
         ("unmoved_gates", {"gate_rate": 0.9})
     ] * 2
@@ -152,14 +151,13 @@ def test_gates_that_never_moved_are_found():
 
 def test_collapsed_attention_and_dead_units_are_found():
     def kinds(model):
-        study, vitals = (kind.measure(model, DATA, ROWS) for kind in (AttentionStudy, Vitals))
+        study, dead = (kind.measure(model, DATA, ROWS) for kind in (AttentionStudy, DeadUnits))
         found = [
             *doctor.attention_findings(study, DATA.schema, RECIPE, DEFAULT_THRESHOLDS),
             *doctor.dead_unit_findings(
-                vitals,
+                dead,
                 behaviours_shown(DATA),
-                model.anatomy,
-                DATA.schema,
+                model.capabilities,
                 RECIPE,
                 DEFAULT_THRESHOLDS,
             ),
@@ -168,14 +166,14 @@ def test_collapsed_attention_and_dead_units_are_found():
 
     model = random_model(DATA)
     assert kinds(model) == []
-    model.ranker.units[0].attention.last.weight.mul_(50)
-    model.ranker.units[1].gates.first.bias[:8] = -99
+    model.ranker.encoders[0].attention.last.weight.mul_(50)
+    model.ranker.encoders[1].gates.first.bias[:8] = -99
     assert kinds(model) == [
         ("collapsed_attention", "s0", "attention_rate"),
         ("dead_units", "s1", "gate_rate"),
     ]
-    model.ranker.units[1].gates.first.bias[:] = -99
-    model.ranker.units[1].attention.first.bias[:] = -99
+    model.ranker.encoders[1].gates.first.bias[:] = -99
+    model.ranker.encoders[1].attention.first.bias[:] = -99
     assert kinds(model)[1:] == [
         ("dead_units", "s1", f"{net}_rate") for net in ("attention", "gate")
     ]

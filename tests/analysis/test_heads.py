@@ -7,8 +7,9 @@ import torch
 from canviz.analysis.heads import HeadStudy
 from canviz.analysis.relations import relations
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import can
+from canviz.nn.options import dimension_order
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe
 from tests.support.planted import random_cases, random_model
 
 DATA = random_cases(cases=600, lengths=(20,))
@@ -23,10 +24,10 @@ def names(model):
 def wired(followed):
     """Real weights, by which a head opens when the candidate and a behaviour share a field."""
     model = random_model(DATA, scale=0.1, **SHAPE)
-    fields = np.array(model.ranker.architecture.dimension_fields(DATA.schema))
-    source = model.ranker.architecture.dimension_order
-    tables, unit = model.ranker.embeddings.tables, model.ranker.units[0]
-    unit.positions.zero_()
+    fields = np.array(model.capabilities.gates[0].fields)
+    source = dimension_order(64, heads=4)
+    tables, encoder = model.ranker.embeddings.tables, model.ranker.encoders[0]
+    encoder.positions.zero_()
     # Four category dimensions spell the category, and three item dimensions the price band.
     spelt = {
         "category": np.flatnonzero(fields == "category")[:4],
@@ -37,9 +38,9 @@ def wired(followed):
     codes = torch.tensor(DATA.encoded_items["item"]).long()
     tables[0][codes[:, None], torch.tensor(source[spelt["price"]])] = torch.eye(3)[band]
     for head, field in followed.items():
-        unit.gates.first.weight[8 * head] = unit.gates.first.bias[8 * head] = 0
-        unit.gates.first.weight[8 * head, 128 + spelt[field]] = 1  # the block that reads t * b
-        unit.gates.last_weight[head, :, 0] = 2
+        encoder.gates.first.weight[8 * head] = encoder.gates.first.bias[8 * head] = 0
+        encoder.gates.first.weight[8 * head, 128 + spelt[field]] = 1  # the block that reads t * b
+        encoder.gates.last_weight[head, :, 0] = 2
     return model
 
 
@@ -66,5 +67,5 @@ def test_random_weights_earn_no_name(seed):
 def test_shuffled_labels_earn_no_name(seed):
     table = DATA.cases.table.assign(label=np.random.default_rng(seed).permutation(DATA.cases.label))
     noise = replace(DATA, cases=replace(DATA.cases, table=table))
-    recipe = ModelRecipe(kind="can", epochs=15, batch_size=128, patience=0, gate_rate=1, **SHAPE)
+    recipe = can.Options(kind="can", epochs=15, batch_size=128, patience=0, gate_rate=1, **SHAPE)
     assert names(LoadedRanker(fit(noise, noise, recipe, seed, torch.device("cpu")).ranker))[1] == {}

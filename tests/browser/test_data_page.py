@@ -69,7 +69,7 @@ def test_training_shows_a_curve_blocks_nobody_and_can_be_cancelled_and_resumed(
     expect(page.locator(".js-plotly-plot")).to_be_visible(timeout=180_000)
     expect(visit(f"{address}/case?case=1").locator(".cv-answer")).to_contain_text("CAN ranks")
     page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("The work so far is saved in runs/.long.canviz-work")).to_be_visible()
+    expect(page.get_by_text(f"is saved in {folder / 'runs/.long.canviz-work'}")).to_be_visible()
     assert [path.name for path in folder.glob("runs/*long*")] == [".long.canviz-work"]
 
     page.get_by_role("button", name="Resume").click()

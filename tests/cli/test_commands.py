@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 import socket
@@ -71,10 +72,13 @@ def test_check_finds_nan_weights(run, shop_run, tmp_path):
     weights = safetensors.numpy.load(path.read_bytes())
     weights["tower.0.bias"] = weights["tower.0.bias"] * np.nan
     path.write_bytes(safetensors.numpy.save(weights))
+    assert run("check", tmp_path / "run")[0] == 2  # as any file that was changed
+    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
+    manifest["files"]["weights/can.safetensors"] = hashlib.sha256(path.read_bytes()).hexdigest()
+    (tmp_path / "run/manifest.json").write_text(json.dumps(manifest))
     status, out, _ = run("check", tmp_path / "run")
     assert status == 1
     assert "NaN or infinite values, in tower.0.bias" in out
-    assert run("evaluate", tmp_path / "run")[0] == 2
 
 
 def test_report_replaces_only_a_report(run, shop_run, tmp_path):

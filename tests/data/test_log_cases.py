@@ -10,8 +10,8 @@ from canviz.data.log_cases import time_order
 from canviz.data.schema import UNKNOWN
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import model_options
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe
 from tests.support.planted import SMALL, START, as_rows, loaded, shop_log
 
 
@@ -80,7 +80,7 @@ def bursts(seed):
 )
 def test_a_log_with_no_signal_scores_a_half(tmp_path, log):
     train, validation, test = parts(loaded(tmp_path, log, history=10))
-    recipe = ModelRecipe(kind="din", epochs=4, **SMALL)
+    recipe = model_options({"kind": "din", "epochs": 4} | SMALL)
     model = LoadedRanker(fit(train, validation, recipe, 0, torch.device("cpu")).ranker)
     assert roc_auc_score(test.cases.label, score_cases(model, test)) == pytest.approx(0.5, abs=0.04)
     assert roc_auc_score(train.cases.label, train.cases.repeat_count()) == pytest.approx(

@@ -64,11 +64,11 @@ def test_scores_and_attention_are_the_librarys_own(example, softmax):
     np.testing.assert_allclose(
         run._space.score(run.run.logits[f"{library}-din"]), scores, atol=1e-5
     )
-    assert run._space.anatomy(f"{library}-din").normalised == softmax
+    assert run._space.capabilities(f"{library}-din").normalised == softmax
 
     trace = run.run.model(f"{library}-din").trace(run.data.batch(np.arange(len(scores))))
-    found, real = trace.sequences[0], rows["hist_item_id"] > 0
-    maps = found.attention[:, None] if found.maps is None else found.maps
+    found, real = trace.attention[0], rows["hist_item_id"] > 0
+    maps = found.weight[:, None] if found.maps is None else found.maps
     assert maps.shape[1] == len(layers) == (2 if library == "rechub" else 1)
     on_padding = []
     for weights, (history, pooled) in zip(maps.T, layers, strict=True):
@@ -159,7 +159,7 @@ def test_tags_and_a_vector_as_wide_as_the_history_are_not_part_of_it():
     own = model.predict(dict(rows), 300)[:, 0]
     np.testing.assert_allclose(run._space.score(run.run.logits["deepctr-din"]), own, atol=1e-5)
     number = int(np.argmax(rows["seq_length"] == 4))
-    rows["hist_item_id"][number] = np.append(rows["hist_item_id"][number, 1:], 0)
+    rows["hist_item_id"][number] = np.r_[rows["hist_item_id"][number, 1:], 0]
     rows["seq_length"][number] = 3
     hidden = run._space.score(np.array(run.case(number).what_if(hide=[0]).effects().logit))
     assert hidden == pytest.approx(model.predict(dict(rows), 300)[number, 0], abs=1e-5)

@@ -3,10 +3,12 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from canviz.architecture import Architecture
-from canviz.model import Intervention
+from canviz.analysis.fields import field_site
+from canviz.capabilities import TermSite
+from canviz.model import frozen_at, second_target
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
+from canviz.nn.models import model_options
+from canviz.nn.tracer import Tracer
 from tests.support.literal_family import LiteralFamily
 from tests.support.planted import random_cases, random_model
 
@@ -32,21 +34,24 @@ each_shape = pytest.mark.parametrize("options", SHAPES, ids=str)
 
 def pair(options):
     model = random_model(DATA, **options)
-    return model, LiteralFamily(model.weights, DATA.schema, model.ranker.architecture)
+    return model, LiteralFamily(model.weights, DATA.schema, model.ranker.options)
 
 
 @each_shape
 def test_a_batch_matches_the_formula_for_each_case_alone(options):
     (model, oracle), delay = pair(options), np.resize([0, 3, 100, 90_000], len(ROWS)).astype(float)
-    trace = model.trace(DATA.batch(ROWS, None, delay))
+    sites = [field_site(model.capabilities)] if model.capabilities.attended_fields else []
+    trace = model.trace(DATA.batch(ROWS, None, delay), also=sites)
     for row in ROWS:
         case = DATA.batch(ROWS[[row]], None, delay[[row]])
         assert trace.logit[row] == pytest.approx(oracle.case(case), abs=5e-5)
         if oracle.seen["attention"]:
-            found = np.concatenate([own.attention for own in model.trace(case).sequences])
+            found = np.concatenate([site.weight for site in model.trace(case).attention])
             np.testing.assert_allclose(found, oracle.seen["attention"], atol=1e-5)
         if "pairs" in oracle.seen:
-            np.testing.assert_allclose(trace.field_attention[row], oracle.seen["pairs"], atol=1e-5)
+            np.testing.assert_allclose(
+                trace.array(sites[0])[row, 0], oracle.seen["pairs"], atol=1e-5
+            )
             found = [gates.value[row] for gates in trace.gates]
             np.testing.assert_allclose(found, oracle.seen["gates"], atol=1e-5)
 
@@ -68,7 +73,7 @@ def test_subsets_and_other_candidates_equal_the_formula(options):
 @each_shape
 def test_saved_weights_load_and_attributions_add_up(options):
     model = random_model(DATA, **options)
-    loaded = LoadedRanker.from_weights(DATA.schema, model.ranker.architecture, model.weights)
+    loaded = LoadedRanker.from_weights(DATA.schema, model.ranker.options, model.weights)
     found, logit = loaded.attribute(LONGEST), model.score(LONGEST)[0]
     total = sum(found.fields.values()) + found.dimensions.sum()
     assert total - found.error == pytest.approx(logit - found.baseline_logit, abs=1e-4)
@@ -77,15 +82,15 @@ def test_saved_weights_load_and_attributions_add_up(options):
 
 def test_the_second_target_has_its_own_gates_and_the_same_attention():
     model, oracle = pair({"second_target": True})
-    first, second = model.trace(LONGEST), model.second().trace(LONGEST)
+    first, second = model.trace(LONGEST), second_target(model).trace(LONGEST)
     assert second.logit[0] == pytest.approx(oracle.case(LONGEST, second=True), abs=2e-5)
-    assert np.array_equal(first.sequences[0].attention, second.sequences[0].attention)
+    assert np.array_equal(first.attention[0].weight, second.attention[0].weight)
     assert np.abs(first.gates[0].value - second.gates[0].value).mean() > 0.05
 
 
 def test_a_pair_effect_is_the_logit_lost_by_cutting_that_link():
     model, oracle = pair(FIELDS)
-    effects = model.pair_effects(DATA.batch(ROWS))
+    effects = model.ablate(DATA.batch(ROWS), field_site(model.capabilities))
     for row, link in ((3, (0, 1)), (3, (1, 0)), (7, (6, 2)), (0, (4, 7))):
         case = DATA.batch(ROWS[[row]])
         expected = oracle.case(case) - oracle.case(case, cut=link)
@@ -95,7 +100,7 @@ def test_a_pair_effect_is_the_logit_lost_by_cutting_that_link():
 
 def test_a_co_action_effect_is_the_logit_lost_without_that_term():
     model, oracle = pair({"kind": "can-micro"})
-    effects = model.co_action_effects(LONGEST)
+    effects = model.ablate(LONGEST, *model.capabilities.of_type(TermSite))
     for term in ((0, 0), (2, 1), (len(effects) - 1, 2)):
         expected = oracle.case(LONGEST) - oracle.case(LONGEST, dropped=term)
         assert effects[term] == pytest.approx(expected, abs=1e-5)
@@ -105,8 +110,8 @@ def test_a_frozen_field_gate_equals_weights_that_hold_it():
     model, oracle = pair(FIELDS)
     oracle.w["fields.mixer.gates.weight"][2] = 0
     oracle.w["fields.mixer.gates.bias"][2] = 0
-    level = np.tile(np.where(np.arange(8) == 2, 0.5, np.nan), len(model.anatomy.gate_units))
-    found = model.score(LONGEST, Intervention(frozen=tuple(level)))
+    level = np.tile(np.where(np.arange(8) == 2, 0.5, np.nan), len(model.capabilities.gates))
+    found = model.score(LONGEST, frozen_at(model.capabilities, level))
     assert found[0] == pytest.approx(oracle.case(LONGEST), abs=1e-5)
     assert abs(found[0] - model.score(LONGEST)[0]) > 1e-4
 
@@ -115,13 +120,15 @@ def test_a_frozen_field_gate_equals_weights_that_hold_it():
 def test_freezing_through_the_tower_alone_equals_a_full_pass(options):
     model, batch = random_model(DATA, **options), DATA.batch(ROWS)
     level = np.where(np.arange(32) % 3, np.nan, 0.9)
-    expected = model.score(batch, Intervention(frozen=tuple(level)))
+    expected = model.score(batch, frozen_at(model.capabilities, level))
     np.testing.assert_allclose(model.freezable([batch]).logits(level), expected, atol=2e-5)
 
 
 def test_the_auxiliary_loss_tells_the_next_behaviour_from_another():
-    (model, oracle), batch = pair({"kind": "dien"}), DATA.batch(ROWS)
-    found = model.ranker.train()(batch).reads[0].loss
+    (model, oracle), batch = pair({"kind": "dien", "auxiliary_weight": 1}), DATA.batch(ROWS)
+    tracer = Tracer()
+    model.ranker.train()(batch, tracer)
+    found = tracer.losses[0]
     _, _, padded, masks = oracle.embed(batch)
     histories = [b[mask] for b, mask in zip(padded[0], masks[0], strict=True) if mask.any()]
     following, losses, first = torch.cat(histories)[1:], [], 0
@@ -135,10 +142,11 @@ def test_the_auxiliary_loss_tells_the_next_behaviour_from_another():
 
 def test_fields_start_at_their_own_scale_prior_and_gate():
     data = random_cases(items=400)
-    shape = Architecture(kind="can-fields", pair_prior=[("device", "item", 3.0)])
-    model = LoadedRanker(Ranker(data.schema, shape))
+    shape = model_options({"kind": "can-fields", "pair_prior": [("device", "item", 3.0)]})
+    model = LoadedRanker(shape.build(data.schema))
     item, category = (table[2:].std().item() for table in model.ranker.embeddings.tables[:2])
     assert (item, category) == pytest.approx((0.3, 0.15), rel=0.25)
-    trace, names = model.trace(data.batch(np.arange(40))), model.anatomy.attended_fields
-    assert trace.field_attention[:, names.index("device"), 0].min() > 0.6
+    site = field_site(model.capabilities)
+    trace = model.trace(data.batch(np.arange(40)), also=[site])
+    assert trace.array(site)[:, 0, site.fields.index("device"), 0].min() > 0.6
     assert np.mean([gates.value for gates in trace.gates]) == pytest.approx(0.2, abs=0.02)

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from canviz.architecture import Architecture
-from canviz.model import Intervention, score_cases
+from canviz.model import Intervention, at_each, score_cases
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
+from canviz.nn.models import can
+from canviz.nn.tracer import Tracer
 from tests.support.literal import Literal
 from tests.support.planted import SMALL, random_cases, random_model
 
@@ -30,7 +30,7 @@ each_shape = pytest.mark.parametrize("options", SHAPES, ids=str)
 
 
 def literal(model):
-    return Literal(model.weights, DATA.schema, model.ranker.architecture)
+    return Literal(model.weights, DATA.schema, model.ranker.options)
 
 
 @each_shape
@@ -41,9 +41,10 @@ def test_matches_the_literal_formula_however_much_that_is_padded(options, paddin
     logit, expected = oracle.run(*oracle.embed(EVERYTHING, padding))
     trace = model.trace(EVERYTHING)
     np.testing.assert_allclose(trace.logit, logit, atol=2e-5)
-    for found, (attention, gate, mask) in zip(trace.sequences, expected, strict=True):
-        np.testing.assert_allclose(found.attention, attention[mask], atol=1e-5)
-        assert bool(trace.gates) == (gate is not None)
+    assert len(trace.attention) == (0 if options.get("kind") == "pool" else len(expected))
+    assert len(trace.gates) == sum(gate is not None for _, gate, _ in expected)
+    for found, (attention, _, mask) in zip(trace.attention, expected, strict=False):
+        np.testing.assert_allclose(found.weight, attention[mask], atol=1e-5)
     for found, (_, gate, mask) in zip(trace.gates, expected, strict=False):
         np.testing.assert_allclose(found.value, gate[mask], atol=1e-5)
 
@@ -54,7 +55,7 @@ def test_gradients_match_the_literal_formula():
     for weight in oracle.w.values():
         weight.requires_grad_()
     oracle.run(*oracle.embed(EVERYTHING))[0].sum().backward()
-    model.ranker.requires_grad_()(EVERYTHING).logit.sum().backward()
+    model.ranker.requires_grad_()(EVERYTHING).sum().backward()
     for name, weight in model.ranker.named_parameters():
         np.testing.assert_allclose(weight.grad, oracle.w[name].grad, atol=1e-4, err_msg=name)
 
@@ -71,33 +72,36 @@ def test_batch_mates_do_not_move_a_score(options, rows):
 @each_shape
 def test_half_precision_moves_a_score_only_by_rounding(options):
     model = random_model(DATA, **options)
-    half = copy.deepcopy(model.ranker).half()(EVERYTHING).logit
+    half = copy.deepcopy(model.ranker).half()(EVERYTHING)
     assert half.dtype == torch.float16
     np.testing.assert_allclose(half.float(), model.trace(EVERYTHING).logit, atol=0.01)
 
 
 def test_an_empty_history_yields_the_fallback_and_no_attention():
     model = random_model(DATA)
-    result = model.ranker(DATA.batch(np.array([0])))
-    for unit, read in zip(model.ranker.units, result.reads, strict=True):
-        assert torch.equal(read.output[0], unit.fallback)
-        assert len(read.attention) == 0
+    empty = DATA.batch(np.array([0]))
+    pooled = model.ranker.pool(model.ranker.embed(empty), Tracer())
+    for encoder, output in zip(model.ranker.encoders, pooled, strict=True):
+        assert torch.equal(output[0], encoder.fallback)
+    assert [len(site.weight) for site in model.trace(empty).attention] == [0, 0]
 
 
 @pytest.mark.parametrize(("start", "temperature"), [(0.2, 1), (0.1, 0.2), (0.7, 3)])
 def test_gates_start_where_the_recipe_says(start, temperature):
-    shape = Architecture(kind="can", gate_init=start, temperature=temperature)
-    gate = LoadedRanker(Ranker(DATA.schema, shape)).trace(EVERYTHING).gates[0].value
+    shape = can.Options(kind="can", gate_init=start, temperature=temperature)
+    gate = LoadedRanker(shape.build(DATA.schema)).trace(EVERYTHING).gates[0].value
     assert np.abs(gate - start).max() < 0.04
 
 
 def test_heads_must_divide_the_sizes():
     with pytest.raises(ValidationError, match="3 heads do not divide width 64"):
-        Architecture(kind="can", heads=3)
+        can.Options(kind="can", heads=3)
 
 
 def test_every_head_holds_the_same_mix_of_fields():
-    fields = np.reshape(Architecture(kind="can").dimension_fields(DATA.schema), (4, 16))
+    fields = np.reshape(
+        can.Options(kind="can").build(DATA.schema).capabilities.gates[0].fields, (4, 16)
+    )
     assert (fields == fields[0]).all()
     assert set(fields[0]) == {"item", "category", "tags"}
 
@@ -121,7 +125,7 @@ def test_subsets_and_other_candidates_equal_a_full_pass(options):
 
 def test_hiding_an_overwhelming_behaviour_does_not_underflow():
     model = random_model(DATA)
-    model.ranker.units[0].attention.last.weight.mul_(2_000)
+    model.ranker.encoders[0].attention.last.weight.mul_(2_000)
     case = DATA.batch(np.array([np.argmax(DATA.cases.history_length)]))
     keep = ~np.eye(len(case.behaviours), dtype=bool)
     expected = [literal(model).logits(case.keep(row))[0] for row in keep]
@@ -131,9 +135,10 @@ def test_hiding_an_overwhelming_behaviour_does_not_underflow():
 def test_an_intervention_equals_changed_weights_and_leaves_the_model_alone():
     model = random_model(DATA)
     before = score_cases(model, DATA)
-    found = score_cases(model, DATA, edit=Intervention(temperature=2, bias_shift=1))
+    edit = at_each(model.capabilities.gates, Intervention(temperature=2, bias_shift=1))
+    found = score_cases(model, DATA, edit=edit)
     weights = {k: v + 2 * k.endswith("gates.last_bias") for k, v in model.weights.items()}
-    oracle = Literal(weights, DATA.schema, Architecture(kind="can", temperature=2, **SMALL))
+    oracle = Literal(weights, DATA.schema, can.Options(kind="can", temperature=2, **SMALL))
     np.testing.assert_allclose(found, oracle.logits(EVERYTHING), atol=2e-5)
     model.shuffled(0)
     assert np.array_equal(score_cases(model, DATA), before)

@@ -33,8 +33,8 @@ VIEWS = {
     "launch": [""],
 }
 LACKING = {
-    "gates": "^(din|pool|can-micro|dien|dsin|x?deepfm|bare|scores)$",
-    "heads": "^(din|pool|can-micro|can-fields|dien|dsin|x?deepfm|bare|scores)$",
+    "gates": "^(din|pool|can-micro|dien|dsin|bst|x?deepfm|bare|scores)$",
+    "heads": "^(din|pool|can-micro|can-fields|dien|x?deepfm|bare|scores)$",
     "fields": "^(?!can-fields)",
 }
 
@@ -80,12 +80,15 @@ def test_a_users_models(brought, model):
 @pytest.mark.parametrize("page", ["case", "gates", "attention", "fields", "compare", "launch"])
 def test_a_renamed_tab_would_be_noticed(family, page):
     with pytest.raises(AssertionError, match="has no tab=NOSUCH"):
-        check_every_view(family, "can-fields", {page: ["tab=NOSUCH"]})
+        check_every_view(
+            family, "can-fields" if page == "fields" else "can", {page: ["tab=NOSUCH"]}
+        )
 
 
 def test_a_recording_alone(tmp_path):
     recording(OwnCan(), own_rows()).to_parquet(tmp_path / "r.parquet")
-    check_every_view(canviz.open(Path(tmp_path / "r.parquet")), "prod")
+    alone = VIEWS | {"compare": [""]}  # with one model, Compare has no tabs
+    check_every_view(canviz.open(Path(tmp_path / "r.parquet")), "prod", alone)
 
 
 @pytest.mark.parametrize(
@@ -93,6 +96,10 @@ def test_a_recording_alone(tmp_path):
     [
         ("case", "model=can-micro&tab=co-action", "what each behaviour adds, by order"),
         ("case", "model=can-two&tab=targets", "it predicts"),
+        ("case", "model=bst&tab=attention&map=bst:0", "the weight that the candidate gives"),
+        ("case", "model=dsin&tab=attention&map=dsin:1", "each behaviour, on average"),
+        ("attention", "model=bst&tab=heads", "By how far apart in time"),
+        ("attention", "model=dsin&tab=heads", "By how far apart in time"),
         ("gates", "model=can-two&tab=targets", "The second target"),
         ("launch", "model=dien&check=export", "DIEN cannot be exported"),
         ("launch", "tab=ab", "each arm needs"),

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,17 @@ from hypothesis import strategies as st
 import canviz
 from canviz import InputError
 from canviz.analysis.gate_health import GateHealth
+from canviz.analysis.overall import PairGap
 from canviz.analysis.stored import STORED
 from canviz.model import score_cases
 from canviz.runs.manifest import FORMAT, MANIFEST
+from canviz.runs.reader import read_run
 from canviz.runs.writer import check_destination, write_run
+
+HERE = Path(__file__).parent
+# Ties in these are broken by rounding, which differs between versions of torch.
+BY_RANK = ("_cases", "_items", "correlation", "top_agrees", "randomised", "deletion")
+DEMO = HERE.parents[1] / "models" / "demo"
 
 
 @pytest.fixture
@@ -41,8 +49,8 @@ def test_what_is_stored_is_what_the_stored_weights_give(shop):
     for name in shop.models:
         model = shop.run.model(name)
         np.testing.assert_allclose(score_cases(model, shop.data), shop.run.logits[name], atol=1e-5)
-        for kind in (kind for kind in STORED if kind.applies(model.anatomy)):
-            stored = shop.run.summary(kind.key(), kind.names(), name)
+        for kind in (kind for kind in STORED if kind.applies(model.capabilities)):
+            stored = shop.run.stored(kind.key(), name)
             for key, array in (
                 kind.measure(model, shop.data, shop.data.cases.measured).arrays().items()
             ):
@@ -51,17 +59,43 @@ def test_what_is_stored_is_what_the_stored_weights_give(shop):
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_run_of_each_format_opens_whole(version):
-    run = canviz.open(Path(__file__).parent / f"format-{version}")
+    run = canviz.open(HERE / f"format-{version}")
     assert run.about.format == version
     for name in run.models:
         np.testing.assert_allclose(
             score_cases(run.run.model(name), run.data), run.run.logits[name], atol=1e-4
         )
     assert len(run.case(0).sentences()) == 3
-    assert len(run.gates().table()) == 2 * run.about.models["can"].architecture.width
+    assert len(run.gates().table()) == 2 * run.about.models["can"].recipe["width"]
     assert run.gates().single_prices.log_loss.any()
     assert len(run.compare().slices()) > 5
     assert run.training().table()["step"].is_monotonic_increasing
+
+
+@pytest.mark.parametrize("folder", [*(HERE / f"format-{n}" for n in range(1, FORMAT + 1)), DEMO])
+def test_each_model_is_described_as_its_network_describes_itself(folder):
+    run = read_run(folder)
+    for name, entry in run.about.models.items():
+        model = run.model(name)
+        assert entry.capabilities == model.capabilities
+        assert entry.recipe.items() <= model.ranker.options.in_use().items()
+
+
+def test_every_summary_of_format_2_is_read_and_is_what_its_model_gives():
+    run = read_run(HERE / "format-2")
+    read = 0
+    for name, kind in product(run.models, STORED):
+        if stored := kind.from_arrays(run.stored(kind.key(), name)):
+            read += 1
+            measured = kind.measure(run.model(name), run.data, run.data.cases.measured).arrays()
+            assert stored.arrays().keys() == measured.keys()
+            for key, array in stored.arrays().items():
+                if not key.endswith(BY_RANK):
+                    np.testing.assert_allclose(array, measured[key], atol=2e-3, err_msg=key)
+    of_one_model = [path for path in run.about.files if path.count(".") == 2]
+    assert read == len(of_one_model) > 25
+    gap = PairGap.from_arrays(run.stored("pair-gap", "can", "din")).difference
+    assert gap == PairGap.measure(run.data.cases, run.logits["can"], run.logits["din"]).difference
 
 
 def test_a_summary_that_a_run_lacks_is_measured(copy, shop):
@@ -109,11 +143,15 @@ def test_a_damaged_file_gives_one_line_that_names_it(
         (lambda m: m["features"]["fields"][1].update(name="other"), "manifest.json does not match"),
         (lambda m: m["features"]["fields"][0].update(size=3), "manifest.json does not match"),
         (
-            lambda m: m["models"]["can"]["architecture"].update(hidden=32),
+            lambda m: m["models"]["can"]["recipe"].update(hidden=32),
             "can.safetensors does not fit.*attention",
         ),
+        (lambda m: m["models"]["can"]["recipe"].update(kind="cna"), "no kind of model 'cna'"),
+        (lambda m: m["models"]["can"]["recipe"].update(heads=0), "can a bad option: heads"),
+        (lambda m: m["models"]["can"]["capabilities"]["sites"].pop(), "other sites for can"),
+        (lambda m: m.update(format=2), "not a valid manifest of its format.*architecture"),
         (
-            lambda m: m["models"]["din"]["architecture"].update(softmax=False),
+            lambda m: m["models"]["din"]["recipe"].update(softmax=False),
             "din.safetensors does not give",
         ),
     ],

@@ -126,7 +126,7 @@ def test_the_file_can_be_called_from_its_description_alone(shop, tmp_path, alone
     told = json.loads((tmp_path / "can.inputs.json").read_text("utf-8"))
     case = shop.case(int(shop.cases("Long history").index[0]))
     items, past = shop.data.item_fields.set_index("item", drop=False), case.behaviours()
-    raw = {**shop.data.cases.fields.iloc[case.number], **items.iloc[case.candidate]}
+    raw = {**shop.data.cases.fields.iloc[case.number], **items.loc[case.candidate["id"]]}
 
     def encoded(entry, value):
         if "mean" in entry:

@@ -35,7 +35,7 @@ def timed(seconds):
 def test_rounding_errs_as_much_as_the_real_format_and_the_same_way(name, kind):
     model = random_model(DATA, kind=kind)
     full = model.score(EVERYTHING)
-    real = copy.deepcopy(model.ranker).to(FORMATS[name])(EVERYTHING).logit.float().numpy() - full
+    real = copy.deepcopy(model.ranker).to(FORMATS[name])(EVERYTHING).float().numpy() - full
     found = Rounded(model, name).score(EVERYTHING) - full
     assert found.std() == pytest.approx(real.std(), rel=0.25)
     assert np.corrcoef(found, real)[0, 1] > 0.7
@@ -67,9 +67,7 @@ def test_latency_is_the_median_and_tail_of_what_the_clock_shows():
 
 def test_a_cut_history_equals_cases_made_with_that_limit():
     model, short = random_model(DATA), replace(DATA, cases=DATA.cases.cut_to([2, 2]))
-    expected = Literal(model.weights, DATA.schema, model.ranker.architecture).logits(
-        short.batch(ROWS)
-    )
+    expected = Literal(model.weights, DATA.schema, model.ranker.options).logits(short.batch(ROWS))
     np.testing.assert_allclose(replay.cut_logits(model, DATA, ROWS, 2), expected, atol=2e-5)
 
 
@@ -108,7 +106,7 @@ def test_an_endless_cache_misses_only_an_ids_first_request():
     lookups, codes = Lookups.of(data), data.encoded_items["item"]
     served, seen = lookups.served(data.batch(ROWS), lru_hits(lookups.keys, 10**6)), set()
     for row in ROWS[::-1]:
-        case, own = data.batch(row[None]), served.behaviours.owner == row
+        case, own = data.batch(row[None]), served.behaviours.batch_index == row
         wanted = codes[[*case.candidate, *case.behaviours.item]].tolist()
         found = served.items["item"][[served.candidate[row], *served.behaviours.item[own]]]
         assert found.tolist() == [code if code in seen else UNKNOWN for code in wanted]

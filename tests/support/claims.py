@@ -67,7 +67,7 @@ class Truth:
     def effects(self):
         """What CAN's logit loses without each item."""
         items = np.unique(self.past)
-        keep = self.past != np.append(-1, items)[:, None]
+        keep = self.past != np.r_[-1, items][:, None]
         logits = self.score("can", self.batch.variants(keep, np.full(len(keep), self.candidate)))
         return dict(zip(items, logits[0] - logits[1:], strict=True))
 

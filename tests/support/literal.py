@@ -1,27 +1,43 @@
 """The models as their formulas read, on padded tensors. It shares no code with canviz.nn."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 from torch.nn import functional as F
 
+WITHOUT_THE_OPTION = {
+    "softmax": True,
+    "positions": False,
+    "residual": False,
+    "feature_age": False,
+    "branch": "none",
+    "base": "none",
+}
+
 
 def pad(history, cases, extra=0):
     """Items, positions and a mask [cases, longest + extra]. Padding is a real item, as a trap."""
-    width = max(np.bincount(history.owner, minlength=cases).max(), 1) + extra
+    width = max(np.bincount(history.batch_index, minlength=cases).max(), 1) + extra
     item, position = np.zeros((2, cases, width), np.int64)
     mask = np.zeros((cases, width), bool)
-    slot = np.arange(len(history)) - np.searchsorted(history.owner, history.owner)
-    item[history.owner, slot], position[history.owner, slot] = history.item, history.position
-    mask[history.owner, slot] = True
+    slot = np.arange(len(history)) - np.searchsorted(history.batch_index, history.batch_index)
+    item[history.batch_index, slot], position[history.batch_index, slot] = (
+        history.item,
+        history.position,
+    )
+    mask[history.batch_index, slot] = True
     return tuple(map(torch.from_numpy, (item, position, mask)))
 
 
 class Literal:
-    def __init__(self, weights, schema, architecture, dtype=torch.float64):
+    def __init__(self, weights, schema, options, dtype=torch.float64):
+        """`options` are a model's options, or its recipe as a run records it."""
         self.w = {name: torch.as_tensor(array).to(dtype) for name, array in weights.items()}
-        self.schema, self.shape, self.dtype = schema, architecture, dtype
+        self.schema, self.dtype = schema, dtype
+        self.shape = SimpleNamespace(**WITHOUT_THE_OPTION | dict(options))
         self.tables = [field.name for field in schema.fields if field.kind != "number"]
-        self.layout = schema.item_layout(architecture.width)
+        self.layout = schema.item_layout(self.shape.width)
 
     def field(self, field, values):
         values = torch.as_tensor(values)

@@ -1,6 +1,7 @@
 """The rest of the family as their formulas read, one case and one behaviour at a time."""
 
 from itertools import combinations, pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -60,7 +61,7 @@ class LiteralFamily(Literal):
 
     def embed(self, batch, extra=0):
         own = self.shape
-        self.shape = own.model_copy(update={"positions": own.kind == "can"})
+        self.shape = SimpleNamespace(**vars(own) | {"positions": own.kind == "can"})
         try:
             return super().embed(batch, extra)
         finally:

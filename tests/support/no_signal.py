@@ -81,13 +81,15 @@ def simple_rules(data):
     """Each rule's score for every case."""
     cases = data.cases
     history = data.batch(np.arange(len(cases))).behaviours
-    repeat = history.item == cases.item[history.owner]
+    repeat = history.item == cases.item[history.batch_index]
     recency = np.full(len(cases), -1e12)
     np.maximum.at(
-        recency, history.owner[repeat], (history.time - cases.time[history.owner])[repeat]
+        recency,
+        history.batch_index[repeat],
+        (history.time - cases.time[history.batch_index])[repeat],
     )
     return {
-        "repeats": np.bincount(history.owner[repeat], minlength=len(cases)),
+        "repeats": np.bincount(history.batch_index[repeat], minlength=len(cases)),
         "recency of the repeat": recency,
         "popularity": data.items["popularity"].to_numpy()[cases.item],
         "history length": cases.history_length,

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from canviz.architecture import Architecture
 from canviz.data.batch import Dataset
 from canviz.data.cases import Cases, Events, case_table
 from canviz.data.options import DataOptions
@@ -15,7 +14,7 @@ from canviz.data.splits import Attributes, Catalogue, build_datasets
 from canviz.ingest.load import load
 from canviz.ingest.options import Inputs, ReadOptions
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
+from canviz.nn.models import model_options
 
 START = 1_700_000_000
 SMALL = {"width": 16, "hidden": 16, "tower": (16, 8)}
@@ -144,7 +143,7 @@ def random_cases(seed=0, cases=60, lengths=(8, 4), items=48, shortest=0) -> Data
 def random_model(data, seed=0, scale=0.3, **options):
     """Every tensor is random, so that no term of a formula can hide behind a zero."""
     torch.manual_seed(seed)
-    ranker = Ranker(data.schema, Architecture(**{"kind": "can"} | SMALL | options))
+    ranker = model_options({"kind": "can"} | SMALL | options).build(data.schema)
     for name, tensor in ranker.state_dict().items():
         tensor.uniform_(0.5, 1.5) if name.endswith("variance") else tensor.normal_(0, scale)
     return LoadedRanker(ranker)

@@ -6,10 +6,10 @@ from canviz.errors import InputError
 from canviz.metrics import auc
 from canviz.model import score_cases
 from canviz.nn.loaded import LoadedRanker
-from canviz.nn.ranker import Ranker
+from canviz.nn.models import can, model_options
 from canviz.training.checks import choose_device
-from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe, load_recipe
+from canviz.training.loop import _warm_up, fit
+from canviz.training.recipe import load_recipe
 from canviz.training.stepper import Stepper
 from tests.support.planted import SMALL, loaded, shop_items, shop_log
 
@@ -20,7 +20,7 @@ def splits(tmp_path_factory):
 
 
 def trained(splits, seed=0, device="cpu", **options):
-    recipe = ModelRecipe(**{"kind": "can", "epochs": 2} | SMALL | options)
+    recipe = model_options({"kind": "can", "epochs": 2} | SMALL | options)
     return fit(splits.train, splits.validation, recipe, seed, torch.device(device))
 
 
@@ -30,9 +30,9 @@ def scores(splits, fitted):
 
 def gradients(splits, **options):
     torch.manual_seed(0)
-    recipe = ModelRecipe(kind="can", **SMALL | options)
-    ranker = Ranker(splits.train.schema, recipe.architecture)
-    Stepper(ranker, splits.train, recipe, np.random.default_rng(0)).step(np.arange(4_000, 5_000), 1)
+    recipe = can.Options(kind="can", **SMALL | options)
+    ranker = recipe.build(splits.train.schema)
+    Stepper(ranker, splits.train, np.random.default_rng(0)).step(np.arange(4_000, 5_000), 1)
     return {name: weight.grad for name, weight in ranker.named_parameters()}
 
 
@@ -82,13 +82,25 @@ def test_accumulated_batches_equal_one_large_batch(splits, monkeypatch):
         np.testing.assert_allclose(parts[name], whole[name], atol=1e-6, err_msg=name)
 
 
-def test_the_rate_follows_a_cosine(splits, monkeypatch):
-    decays = []
-    monkeypatch.setattr(Stepper, "step", lambda _, rows, decay: decays.append(decay) or 0.0)
-    trained(splits, patience=0)
-    np.testing.assert_allclose(
-        decays, np.cos(np.arange(len(decays)) / len(decays) * np.pi / 2) ** 2
+@pytest.mark.parametrize("cosine_decay", [True, False])
+def test_the_optimiser_steps_at_each_groups_rate_and_decay(splits, monkeypatch, cosine_decay):
+    rates, decays, step = [], set(), torch.optim.AdamW.step
+
+    def noting(optimiser):
+        rates.append(sorted(group["lr"] for group in optimiser.param_groups))
+        decays.update(group["weight_decay"] for group in optimiser.param_groups)
+        step(optimiser)
+
+    _warm_up(torch.device("cpu"))  # it has an optimiser too
+    monkeypatch.setattr(torch.optim.AdamW, "step", noting)
+    trained(splits, patience=0, learning_rate=0.02, weight_decay=0.125, cosine_decay=cosine_decay)
+    cosine = np.cos(np.arange(len(rates)) / len(rates) * np.pi / 2) ** 2
+    attention, gates, embeddings, tower = 0.002, 0.006, 0.02, 0.02
+    expected = np.outer(
+        cosine if cosine_decay else np.ones(len(rates)), [attention, gates, embeddings, tower]
     )
+    assert len(rates) > 10 and decays == {0.125}
+    np.testing.assert_allclose(rates, expected)
 
 
 def test_gate_rescue_scales_only_the_gates_gradient(splits):
@@ -114,6 +126,18 @@ def test_the_fallback_is_trained_by_emptying_histories(splits):
 def test_an_unusable_device_is_named():
     with pytest.raises(InputError, match="'cuda:99' cannot be used"):
         choose_device("cuda:99")
+
+
+def test_a_device_without_doubles_is_refused():
+    with pytest.raises(InputError, match=r"'mps' cannot be used: it has no 64-bit.*--device cpu"):
+        choose_device("mps")
+
+
+def test_an_option_for_one_model_that_lacks_it_is_said_to_be_ignored(tmp_path):
+    (tmp_path / "r.toml").write_text("[model]\nheads = 2\n[models.can]\n[models.din]\ncin = [4]")
+    assert load_recipe(tmp_path / "r.toml").warnings == (
+        "Warning: models.din.cin is ignored, because din has no such option.",
+    )
 
 
 def test_flags_win_over_a_model_which_wins_over_all_models(tmp_path):
@@ -145,6 +169,8 @@ def test_flags_win_over_a_model_which_wins_over_all_models(tmp_path):
         ("[model]\nepochs = 100000000000000000000", "epochs: .* 10000"),
         (f"[model]\nbatch_size = {10**400}", "batch_size"),
         (f"seed = {'[' * 2000}", "nested|recurs"),
+        ("[models.mine]", "models.mine: there is no kind of model 'mine'. Choose from: can, din"),
+        ("[models.can]\nkind = 'cna'", "there is no kind of model 'cna'"),
         ("model = 3", r"under \[model\]"),
         ('[models."../x"]', "only a to z"),
         ("[read.columns]\nbuyer = 1", "not a role"),

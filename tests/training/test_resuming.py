@@ -16,10 +16,11 @@ import canviz
 from canviz import InputError
 from canviz.cli import main
 from canviz.ingest.options import Inputs
+from canviz.nn.models import model_options
 from canviz.runs.saved_work import SavedWork
 from canviz.training import checkpoints, job, loop
 from canviz.training.pipeline import train_run
-from canviz.training.recipe import ModelRecipe, load_recipe
+from canviz.training.recipe import load_recipe
 from canviz.training.stepper import Stepper
 from canviz.training.watcher import Watcher
 from tests.support.planted import loaded, shop_items, shop_log
@@ -118,7 +119,7 @@ def splits(tmp_path_factory):
     ids=lambda options: options["kind"],
 )
 def test_stopping_after_every_step_changes_no_bit(splits, tmp_path, options):
-    given = splits.train, splits.validation, ModelRecipe(**TINY | {"epochs": 2} | options), 3
+    given = splits.train, splits.validation, model_options(TINY | {"epochs": 2} | options), 3
     whole, notes, resumed, seen = loop.fit(*given, torch.device("cpu")), [], None, set()
 
     def stop_at_each_new_step(done, record):
@@ -158,7 +159,7 @@ def test_only_a_models_own_steps_count_as_its_time(inputs, tmp_path, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         train_run(inputs, recipe(tmp_path), tmp_path / "run", watcher=Spy(passing(500, ctrl_c)))
     train_run(inputs, recipe(tmp_path), tmp_path / "run")
-    for member in canviz.open(tmp_path / "run").run.members.values():
+    for member in canviz.open(tmp_path / "run").run.models.values():
         assert member.training_seconds == member.records()["step"].max()
 
 
@@ -307,7 +308,7 @@ def test_failed_models_are_named_and_the_others_written(
     step = Stepper.step
 
     def greedy(self, *given):
-        return torch.empty(2**58) if self.recipe.kind == "deepfm" else step(self, *given)
+        return torch.empty(2**58) if self.options.kind == "deepfm" else step(self, *given)
 
     def train(text):
         recipe(tmp_path, text)

@@ -13,10 +13,10 @@ from canviz.data.cases import SECOND_LABEL
 from canviz.data.vocabulary import decode_target, fit_target
 from canviz.errors import InputError
 from canviz.metrics import auc
-from canviz.model import score_cases
+from canviz.model import score_cases, second_target
 from canviz.nn.loaded import LoadedRanker
+from canviz.nn.models import model_options
 from canviz.training.loop import fit
-from canviz.training.recipe import ModelRecipe
 from tests.support.planted import START, random_cases
 
 DATA = random_cases(cases=5_000, lengths=(4,), shortest=4, items=16)
@@ -45,7 +45,7 @@ def learned(data, **options):
         "tower": (16,),
         "batch_size": 200,
     }
-    recipe = ModelRecipe(**sizes | {"epochs": 6, "checks": 1, "learning_rate": 0.02} | options)
+    recipe = model_options(sizes | {"epochs": 6, "checks": 1, "learning_rate": 0.02} | options)
     model = LoadedRanker(fit(train, validation, recipe, 0, torch.device("cpu")).ranker)
     return model, auc(test.cases.label, score_cases(model, test)), test
 
@@ -93,7 +93,7 @@ def test_the_link_that_matters_most_joins_the_planted_fields():
     model, _, test = learned(PAIR, kind="can-fields", attention_rate=1, **NARROW)
     study, names = (
         FieldStudy.measure(model, test, test.cases.measured),
-        model.anatomy.attended_fields,
+        model.capabilities.attended_fields,
     )
     reads = names[study.effect.sum(0).argmax()]
     assert reads in ("item", "device", "category")
@@ -111,7 +111,7 @@ def test_a_second_target_is_learned_where_it_is_known(binary):
     )
     model, first, test = learned(data, kind="can", second_target=True, epochs=8)
     wanted = test.cases.table[SECOND_LABEL].to_numpy()
-    found = decode_target(target, score_cases(model.second(), test))
+    found = decode_target(target, score_cases(second_target(model), test))
     assert first > 0.9
     assert np.nanmean(np.abs(found - wanted)) < 0.25 * np.nanstd(wanted)
 

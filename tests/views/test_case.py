@@ -13,9 +13,7 @@ from tests.support.literal import Literal
 
 
 def literal(run, name="can"):
-    return Literal(
-        run.run.model(name).weights, run.data.schema, run.about.models[name].architecture
-    )
+    return Literal(run.run.model(name).weights, run.data.schema, run.about.models[name].recipe)
 
 
 def true_rank(run, batch, name="can"):

@@ -53,7 +53,7 @@ def test_costs_are_the_models_own(family):
     ],
 )
 def test_advice_follows_the_interval_whichever_way_round(family, gap, words):
-    can, din = family._space.anatomy("can"), family._space.anatomy("din")
+    can, din = family._space.capabilities("can"), family._space.capabilities("din")
     value, low, high = gap
     advice = weighing.advice({"can": can, "din": din}, Estimate(*gap, 0), 12)
     assert advice == weighing.advice({"din": din, "can": can}, Estimate(-value, -high, -low, 0), 12)

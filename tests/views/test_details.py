@@ -14,7 +14,7 @@ from tests.support.pages import drawn, words
 from tests.support.planted import shop_log
 
 LOG = shop_log(users=60, events=2_000).drop(columns="behaviour").drop_duplicates("timestamp")
-LOG["duration"] = np.random.default_rng(0).permutation(len(LOG)) + 0.5
+LOG["duration"] = np.random.default_rng(0).permutation(len(LOG)) % 900 + 0.5
 
 
 @pytest.fixture(scope="module")

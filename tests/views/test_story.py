@@ -28,9 +28,7 @@ def run(shop_run):
 
 def literal_scorer(run):
     models = {
-        name: Literal(
-            run.run.model(name).weights, run.data.schema, run.about.models[name].architecture
-        )
+        name: Literal(run.run.model(name).weights, run.data.schema, run.about.models[name].recipe)
         for name in ("can", "din")
     }
     return lambda model, batch: models[model].logits(batch)
@@ -57,8 +55,8 @@ def heading(case, models=("can", "din")):
 
 def make_inexact(run, name):
     model = run.run.model(name)
-    model.anatomy = replace(model.anatomy, inexact_ranks=REASON)
-    run.run.members[name] = replace(run.run.members[name], anatomy=model.anatomy)
+    model.capabilities = replace(model.capabilities, inexact_ranks=REASON)
+    run.run.models[name] = replace(run.run.models[name], capabilities=model.capabilities)
 
 
 def test_every_claim_about_800_cases_holds_when_rescored(run):

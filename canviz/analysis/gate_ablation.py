@@ -20,6 +20,8 @@ FREEZES = ("at its mean", "shut", "open")
 
 @dataclass(frozen=True)
 class Freezer:
+    """Some cases, ready to be scored with any gates frozen."""
+
     rows: Array
     label: Array
     user: Array
@@ -35,48 +37,54 @@ class Freezer:
         progress: Progress = silent,
         most: int = CASES,
     ) -> Self:
+        """For the `model`, on at `most` so many of the cases `rows` of `data`."""
         rows = at_most(data, rows, min(most, affordable(model, CASES)))
         cases = model.freezable(batch for _, batch in data.batches(rows, progress, "Pooling"))
         label, user = data.cases.label[rows], data.cases.user_code[rows]
         return cls(rows, label, user, cases, cases.logits(np.full(len(cases.mean), np.nan)))
 
     def logits(self, gates: Array, freeze: str) -> Array:
+        """[cases], with the `gates` of these numbers held as `freeze`, one of FREEZES, says."""
         level = np.full(len(self.cases.mean), np.nan)
         level[gates] = (self.cases.mean[gates], 0, 1)[FREEZES.index(freeze)]
         return self.cases.logits(level)
 
-    def price(self, logits: Array) -> Difference:
+    def change(self, logits: Array) -> Difference:
         """The metrics of these logits, minus the model's own."""
         return paired_difference(self.label, self.user, logits, self.logit)
 
 
 @dataclass(frozen=True)
-class GatePrices(Summary):
+class GateAblation(Summary):
+    """What the metrics lose with all gates frozen, and with each head shut."""
+
     cases: Array
-    all_gates: Array  # [FREEZES, Difference]
-    heads: Array  # [units x heads, Difference], with the head shut
-    head_cases: Array  # [examples, units x heads]: where that moves the logit most
+    all_gates: list[Difference]  # for each of FREEZES
+    heads: list[Difference]  # through each site's heads in turn, with that one shut
+    head_cases: Array  # [examples, sites x heads]: where that moves the logit most
     head_case_changes: Array
 
     needs = ("gates", "rescoring")
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        freezer, heads = Freezer.prepare(model, data, rows, progress), model.anatomy.head_gates
-        trials = [(heads.ravel(), freeze) for freeze in FREEZES] + [(h, "shut") for h in heads]
-        logits, prices = [], []
-        for done, trial in enumerate(trials, 1):
-            logits.append(freezer.logits(*trial))
-            prices.append(freezer.price(logits[-1]).to_array())
-            progress("Freezing gates", done / len(trials))
+        freezer, heads = Freezer.prepare(model, data, rows, progress), model.capabilities.head_gates
+        ablations = [(heads.ravel(), freeze) for freeze in FREEZES] + [(h, "shut") for h in heads]
+        logits, changes = [], []
+        for done, ablation in enumerate(ablations, 1):
+            logits.append(freezer.logits(*ablation))
+            changes.append(freezer.change(logits[-1]))
+            progress("Freezing gates", done / len(ablations))
         examples = TopCases(len(heads))
         examples.add(freezer.rows, np.abs(logits[len(FREEZES) :] - freezer.logit).T)
-        all_gates, by_head = np.split(np.array(prices), [len(FREEZES)])
+        all_gates, by_head = changes[: len(FREEZES)], changes[len(FREEZES) :]
         return cls(np.array(len(freezer.rows)), all_gates, by_head, examples.cases, examples.values)
 
 
 @dataclass(frozen=True)
-class SingleGatePrices(Summary):
+class SingleGateAblation(Summary):
+    """What the log loss loses with each gate frozen."""
+
     cases: Array
     log_loss: Array  # [gates]: the change when that gate alone is frozen at its mean
 
@@ -84,7 +92,11 @@ class SingleGatePrices(Summary):
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        most = CASES if model.anatomy.own and model.anatomy.has_heads else CASES_FOR_FULL_PASSES
+        most = (
+            CASES
+            if model.capabilities.built_in and model.capabilities.has_behaviour_gates
+            else CASES_FOR_FULL_PASSES
+        )
         freezer = Freezer.prepare(model, data, rows, progress, most)
         each = losses(freezer.label[:, None], freezer.cases.each(freezer.cases.mean, progress))
         return cls(np.array(len(each)), each.mean(0) - losses(freezer.label, freezer.logit).mean())

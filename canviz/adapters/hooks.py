@@ -13,7 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.pools import tensors_in
 from canviz.errors import InputError
-from canviz.model import UNCHANGED, Intervention
+from canviz.model import Intervention, Interventions
 from canviz.nn.gating import frozen
 
 _CAN_BE_NAN = ("softmax", "div", "true_divide", "__truediv__")
@@ -24,10 +24,11 @@ _SHAPED_BY = ("expand_as", "view_as", "reshape_as", "type_as", "to")
 
 
 @dataclass(frozen=True)
-class Tap:
-    """One call of one submodule."""
+class Hook:
+    """One call of one submodule, which gives all or part of one site."""
 
     module: str
+    site: str
     sequence: int
     is_gate: bool
 
@@ -53,62 +54,64 @@ def _like(cells: Tensor, output: Tensor) -> Tensor:
 
 
 @dataclass(eq=False)
-class Watch(TorchFunctionMode):
+class ModuleTracer(TorchFunctionMode):
     """One pass. An attention net gives raw scores, which `forward` then masks, scales or
     normalises as it likes. So the scores are followed through torch's calls, and what is kept is
     the tensor that they have become when it first multiplies the behaviours' vectors."""
 
-    taps: Sequence[Tap]
+    hooks: Sequence[Hook]
     masks: list[Tensor]
-    edit: Intervention = UNCHANGED
+    edit: Interventions = field(default_factory=dict)
     gate_logits: bool = False  # the named submodules stop short of the sigmoid
-    gate_starts: dict[Tap, int] = field(default_factory=dict)  # the number of each one's first gate
+    gate_starts: dict[Hook, int] = field(default_factory=dict)  # each one's first gate in its site
     zero_nan: bool = False
     for_gradients: bool = False
 
     def __post_init__(self) -> None:
         super().__init__()
-        self.gates: dict[Tap, Tensor] = {}
-        self.weights: dict[Tap, Tensor] = {}
+        self.gates: dict[Hook, Tensor] = {}
+        self.weights: dict[Hook, Tensor] = {}
         self.last_sigmoid: Tensor | None = None
-        self._waiting, self._settled = list(self.taps), set[Tap]()
-        self._followed: dict[int, tuple[Tap, Tensor]] = {}  # held, so that no id is reused
+        self._waiting, self._settled = list(self.hooks), set[Hook]()
+        self._followed: dict[int, tuple[Hook, Tensor]] = {}  # held, so that no id is reused
 
     def after(self, module: str, output: Any) -> Any:
         """A forward hook. A submodule that serves several histories is called for each in turn."""
-        tap = next((tap for tap in self._waiting if tap.module == module), None)
-        if tap is None:
+        hook = next((hook for hook in self._waiting if hook.module == module), None)
+        if hook is None:
             raise InputError(
                 f"The submodule {module!r} runs more often than there are histories that name it."
             )
-        self._waiting.remove(tap)
-        mask = self.masks[tap.sequence]
+        self._waiting.remove(hook)
+        mask = self.masks[hook.sequence]
         cells = cells_of(output, mask)
-        if cells is None or not (tap.is_gate or cells.shape[2] == 1):
+        if cells is None or not (hook.is_gate or cells.shape[2] == 1):
             found = (
                 list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
             )
+            wanted = "attention should be [rows, length]"
+            if hook.is_gate:
+                wanted = "gates should be [rows, length, width]"
             raise InputError(
-                f"The submodule {module!r} gives {found}, and "
-                f"{'gates' if tap.is_gate else 'attention'} should be [rows, "
-                f"length{', width' * tap.is_gate}], here {list(mask.shape)}."
+                f"The submodule {module!r} gives {found}, and {wanted}, here {list(mask.shape)}."
             )
-        if tap.is_gate and self.gate_logits and output is self.last_sigmoid:
+        if hook.is_gate and self.gate_logits and output is self.last_sigmoid:
             raise InputError(f"The submodule {module!r} ends in a sigmoid: leave gate_logits out.")
-        if tap.is_gate:
-            return _like(self._gate(tap, cells), output)
-        self._followed[id(output)] = tap, output
+        if hook.is_gate:
+            return _like(self._gate(hook, cells), output)
+        self._followed[id(output)] = hook, output
         return output
 
     def require_all_seen(self, attention: bool) -> None:
-        for tap in self._waiting:
+        """Raise InputError unless every hook ran and, with `attention`, weighed its history."""
+        for hook in self._waiting:
             raise InputError(
-                f"The submodule {tap.module!r} did not run. `feed` must call the model that it is "
+                f"The submodule {hook.module!r} did not run. `feed` must call the model that it is "
                 "given, and `forward` must call the submodule."
             )
-        for tap in self.taps if attention else ():
-            if not tap.is_gate and tap not in self.weights:
-                raise InputError(f"What {tap.module!r} gives is never used to weigh the history.")
+        for hook in self.hooks if attention else ():
+            if not hook.is_gate and hook not in self.weights:
+                raise InputError(f"What {hook.module!r} gives is never used to weigh the history.")
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -116,28 +119,28 @@ class Watch(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         tensors = list(tensors_in([args, kwargs])) if self._followed else []
         tensors = tensors[:1] if name in _SHAPED_BY else tensors
-        tap, weights = next(
+        hook, weights = next(
             (self._followed[id(t)] for t in tensors if id(t) in self._followed), (None, None)
         )
-        if tap is not None and weights is not None and name in (*_PRODUCTS, *_CONTRACTIONS):
-            others = [own for own in tensors if id(own) not in self._followed]
-            mask = self.masks[tap.sequence]
-            wide = [own for own in others if own.numel() > mask.numel()]
+        if hook is not None and weights is not None and name in (*_PRODUCTS, *_CONTRACTIONS):
+            others = [part for part in tensors if id(part) not in self._followed]
+            mask = self.masks[hook.sequence]
+            wide = [part for part in others if part.numel() > mask.numel()]
             if wide and (name in _CONTRACTIONS or _one_each(wide[0], mask) is None):
-                args, tap = _swapped(args, weights, self._applied(tap, weights)), None
+                args, hook = _swapped(args, weights, self._applied(hook, weights)), None
             elif wide:  # a mask as wide as the vectors, or else vectors that are all zero
-                self._keep(tap, weights)
+                self._keep(hook, weights)
         result = func(*args, **kwargs)
-        if name == "__setitem__" and tap is not None:
-            self._followed[id(args[0])] = tap, args[0]
+        if name == "__setitem__" and hook is not None:
+            self._followed[id(args[0])] = hook, args[0]
         if name.endswith("_like") or name.startswith("new_"):
-            tap = None
-        if isinstance(result, tuple) and tap is not None:
-            floats = (own for own in tensors_in(result) if own.is_floating_point())
-            self._followed |= {id(own): (tap, own) for own in floats}
+            hook = None
+        if isinstance(result, tuple) and hook is not None:
+            floats = (part for part in tensors_in(result) if part.is_floating_point())
+            self._followed |= {id(part): (hook, part) for part in floats}
         if not isinstance(result, Tensor):
             return result
-        if name in (*_PRODUCTS, *_CONTRACTIONS) and tap is None:
+        if name in (*_PRODUCTS, *_CONTRACTIONS) and hook is None:
             self._followed.pop(id(result), None)  # multiplied in place
         if (
             self.zero_nan
@@ -145,25 +148,25 @@ class Watch(TorchFunctionMode):
             and not any(t.isnan().any() for t in tensors_in(args))
         ):
             result = result.nan_to_num(0.0, math.inf, -math.inf)
-        if tap is not None and result.is_floating_point():
-            self._followed[id(result)] = tap, result
+        if hook is not None and result.is_floating_point():
+            self._followed[id(result)] = hook, result
         self.last_sigmoid = result if name.startswith("sigmoid") else self.last_sigmoid
         return result
 
-    def _keep(self, tap: Tap, weights: Tensor) -> None:
+    def _keep(self, hook: Hook, weights: Tensor) -> None:
         """As the weights, unless they are seen to be applied later."""
-        cells = _one_each(weights, self.masks[tap.sequence])
-        if cells is not None and tap not in self._settled:
-            self.weights[tap] = cells.detach().clone()
+        cells = _one_each(weights, self.masks[hook.sequence])
+        if cells is not None and hook not in self._settled:
+            self.weights[hook] = cells.detach().clone()
 
-    def _applied(self, tap: Tap, weights: Tensor) -> Tensor:
-        mask, edit = self.masks[tap.sequence], self.edit
+    def _applied(self, hook: Hook, weights: Tensor) -> Tensor:
+        mask, edit = self.masks[hook.sequence], self.edit.get(hook.site, Intervention())
         if not (views := _by_behaviour(weights, mask)):
             return weights
         # Where each dimension has a weight of its own, a behaviour's is their mean.
         cells = _one_each(weights, mask)
         cells = given = views[0](weights).mean(2) if cells is None else cells
-        if edit.even_attention:
+        if edit.even:
             mean = (cells * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
             cells = torch.where(mask, mean, cells)
         if edit.mask_padding:
@@ -172,28 +175,28 @@ class Watch(TorchFunctionMode):
                 kept / kept.sum(1, keepdim=True).clamp(min=1e-30) if sums_to_one(cells) else kept
             )
             cells = torch.where(mask.any(1, keepdim=True), cells, given)
-        if tap not in self._settled:
-            self.weights[tap] = cells.detach().clone()
-            self._settled.add(tap)
+        if hook not in self._settled:
+            self.weights[hook] = cells.detach().clone()
+            self._settled.add(hook)
         if cells is given:
             return weights
-        view = next((own for own in views if _all_alike(own(weights))), views[0])
+        view = next((view for view in views if _all_alike(view(weights))), views[0])
         places = view(torch.arange(weights.numel(), device=mask.device).reshape(weights.shape))
         changed = weights.new_empty(weights.numel())
         changed[places] = cells[..., None].to(weights.dtype)
         return changed.reshape(weights.shape)
 
-    def _gate(self, tap: Tap, cells: Tensor) -> Tensor:
-        edit = self.edit
+    def _gate(self, hook: Hook, cells: Tensor) -> Tensor:
+        edit = self.edit.get(hook.site, Intervention())
         gate = given = cells.sigmoid() if self.gate_logits else cells
         if (edit.temperature, edit.bias_shift) != (1, 0):
             logit = cells if self.gate_logits else cells.logit(1e-7)
             gate = (logit / edit.temperature + edit.bias_shift).sigmoid()
         if edit.frozen:
-            gate = frozen(gate, edit.frozen[self.gate_starts[tap] :][: gate.shape[2]])
+            gate = frozen(gate, edit.frozen[self.gate_starts[hook] :][: gate.shape[2]])
         if self.for_gradients:
             gate = gate.detach().clamp(1e-7, 1 - 1e-7).requires_grad_()
-        self.gates[tap] = gate if self.for_gradients else gate.clone()
+        self.gates[hook] = gate if self.for_gradients else gate.clone()
         if gate is given:
             return cells
         return gate.logit(1e-7) if self.gate_logits else gate.clone()
@@ -209,8 +212,8 @@ def _by_behaviour(tensor: Tensor, mask: Tensor) -> list[Callable[[Tensor], Tenso
     """The ways to view a tensor of this shape as [rows, slots, numbers], likeliest first."""
     rows, slots = mask.shape
 
-    def view(axes: tuple[int, ...], own: Tensor) -> Tensor:
-        return own.movedim(axes, tuple(range(len(axes)))).reshape(rows, slots, -1)
+    def view(axes: tuple[int, ...], part: Tensor) -> Tensor:
+        return part.movedim(axes, tuple(range(len(axes)))).reshape(rows, slots, -1)
 
     fitting: list[tuple[int, ...]] = [
         (one, other)
@@ -232,8 +235,8 @@ def _all_alike(cells: Tensor) -> bool:
         return True
     # The first row nearly always settles it, at a small part of the cost.
     return all(
-        torch.allclose(own, own[..., :1], rtol=1e-4, atol=1e-9, equal_nan=True)
-        for own in (cells[:1], cells)
+        torch.allclose(part, part[..., :1], rtol=1e-4, atol=1e-9, equal_nan=True)
+        for part in (cells[:1], cells)
     )
 
 

@@ -1,1 +1,0 @@
-"""The units that read one behaviour sequence, a file each."""
