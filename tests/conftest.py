@@ -40,6 +40,7 @@ can-fields = {}
 can-micro = {}
 dien = {}
 dsin = {}
+bst = { layers = 2 }
 deepfm = {}
 xdeepfm = {}
 can-two = { second_target = true, branch = "din", base = "dcn" }

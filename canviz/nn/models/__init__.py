@@ -16,6 +16,7 @@ KINDS = (
     "dsin",
     "deepfm",
     "xdeepfm",
+    "bst",
 )
 
 
