@@ -36,14 +36,16 @@ def evaluate(
         for warning in explorer.warnings:
             say(f"Warning: {warning}", error=True)
         return
-    print_metrics(explorer, model, against)
+    print_metrics(explorer, explorer.warnings, model, against)
     if comparison and not brief:
         _print_comparison(comparison)
 
 
-def print_metrics(explorer: Explorer, model: str | None = None, against: str | None = None) -> None:
-    """Any warnings, then the models' metrics beside the simple rules', and which is better."""
-    for warning in explorer.warnings:
+def print_metrics(
+    explorer: Explorer, cautions: list[str], model: str | None = None, against: str | None = None
+) -> None:
+    """The `cautions`, then the models' metrics beside the simple rules', and which is better."""
+    for warning in cautions:
         say(f"Warning: {warning}")
     if shortfall := explorer.evaluate()["rules_verdict"]:
         say(shortfall)

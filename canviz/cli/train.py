@@ -40,7 +40,7 @@ def train(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="can, din, pool, can-fields, can-micro, dien, dsin, "
+            help="can, din, pool, can-fields, can-micro, dien, dsin, bst, "
             "deepfm, xdeepfm, or a model of the recipe. Repeatable.",
             show_default="can, din and pool",
         ),
@@ -96,7 +96,8 @@ def train(
         written = train_run(inputs, recipe, out, overwrite, Printer())
     try:
         say()
-        print_metrics(canviz.open(written.folder))
+        explorer = canviz.open(written.folder)
+        print_metrics(explorer, explorer.doubts)  # the other warnings came with the reading
         say(f"\nOpen it with: canviz serve {shlex.quote(str(written.folder))}")
     finally:
         _tell(written.shortfalls)

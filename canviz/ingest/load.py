@@ -37,6 +37,7 @@ class Loaded:
     accounts: list[Account]
     read: ReadOptions  # with every column's role spelt out
     field_columns: dict[str, str]  # by field name
+    has_users: bool  # if not, each row stands for another user
     example: str  # one real case, in words
 
 
@@ -102,6 +103,7 @@ def load(
         accounts,
         read.model_copy(update=spelt_out),
         {field.name: field.column for field in planner.placed},
+        "user" in roles,
         example_case(splits.test, "user" in roles, splits.clock, splits.negatives == "invented"),
     )
 

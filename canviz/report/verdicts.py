@@ -42,13 +42,18 @@ def coverage(result: dict[str, Any], wording: Wording) -> str:
     """What the metrics of `Explorer.evaluate` rest on."""
     examples, user = result["example_cases_left_out"], wording.user
     parts = [f"Measured on {count(result['cases'], 'case')} from {count(result['users'], user)}."]
-    if left_out := result["users_left_out_of_gauc"]:
+    trained_here = result["unknown_items"] is not None
+    if trained_here and result["unknown_users"] is None:
+        parts = [f"Measured on {count(result['cases'], 'case')}, which name no {user}."]
+    elif left_out := result["users_left_out_of_gauc"]:
         parts.append(f"GAUC leaves out {count(left_out, user)} with only one outcome.")
-    if result["unknown_users"] is None:
+    if not trained_here:
         parts.append(
             "canviz cannot tell whether the models were trained on these cases. Popularity is how "
             "often the item is the candidate among them."
         )
+    elif result["unknown_users"] is None:
+        parts.append(f"{result['unknown_items']:.1%} have an item outside the vocabulary.")
     else:
         parts.append(
             f"{result['unknown_users']:.1%} of the cases have a {user} that training never saw, "

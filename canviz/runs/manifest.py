@@ -61,7 +61,7 @@ class Provenance(Frozen):
     users_repeat: bool
     training_cases: int | None  # None, as are the next three, for rows that came with a model
     validation_cases: int | None
-    unknown_users: float | None  # share of the measured cases whose user training never saw
+    unknown_users: float | None  # share of the test cases whose user training never saw, if named
     unknown_items: float | None  # and whose candidate is outside the vocabulary
     accounts: list[Account]
     read: ReadOptions  # with every column's role spelt out

@@ -176,7 +176,7 @@ def _source(loaded: Loaded, recipe: Recipe) -> Provenance:
         users_repeat=splits.users_repeat,
         training_cases=len(splits.train.cases),
         validation_cases=len(splits.validation.cases),
-        unknown_users=new_users.mean(),
+        unknown_users=new_users.mean() if loaded.has_users else None,
         unknown_items=(splits.test.encoded_items["item"][test.item] == UNKNOWN).mean(),
         accounts=loaded.accounts,
         read=loaded.read,

@@ -123,6 +123,18 @@ def test_train_then_score_gives_the_runs_own_logits(run, small_recipe, tmp_path)
     )
 
 
+def test_train_warns_once_and_counts_no_users_where_none_are_named(run, small_recipe, tmp_path):
+    rows = joined(prepared_rows(rows=400)).drop(columns="user_id")
+    rows.assign(nonclk=1 - rows["label"]).to_csv(path := tmp_path / "rows.csv", index=False)
+    options = ("--config", small_recipe, "--model", "pool", "--epochs", 1)
+    status, out, err = run("train", path, "--out", tmp_path / "run", *options)
+    assert status == 0
+    for printed in (out + err, run("evaluate", tmp_path / "run")[1]):
+        for warning in ("Warning: Column 'nonclk'", "no user column", "cannot judge a model"):
+            assert printed.count(warning) == 1
+        assert "Measured on 40 cases, which name no user. 0.0% have an item outside" in printed
+
+
 def test_rows_can_be_scored_with_a_run_trained_on_a_log(demo, tmp_path):
     rows, ids = [], demo.data.items["id"]
     for number in range(0, 600, 100):
