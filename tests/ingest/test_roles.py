@@ -231,3 +231,26 @@ def test_a_leak_is_found_before_histories_are_cut(tmp_path):
     result = loaded(tmp_path, PLAIN.assign(history=spelt(pd.Series(histories))))
     assert result.splits.warnings[0].startswith("Leak: ")
     assert not result.splits.test.cases.repeat_count().any()
+
+
+def test_a_headerless_id_that_only_groups_a_finer_one_is_the_category(tmp_path):
+    random = np.random.default_rng(0)
+    user, track = random.integers(60, size=3_000), random.integers(300, size=3_000)
+    artist = pd.Series(track // 10).map("a-{}".format)
+    plays = pd.DataFrame(
+        {
+            "user": [f"user_{number}" for number in user],
+            "time": pd.date_range("2009-01-01", periods=3_000, freq="h"),
+            "artist": artist.mask(artist == "a-3"),
+            "artist name": artist.str.replace("a-", "Band"),
+            "track": [f"t-{number}" for number in track],
+        }
+    )
+    plays.to_csv(path := tmp_path / "plays.tsv", sep="\t", index=False, header=False)
+    items = loaded(tmp_path, path).splits.test.items.set_index("id")
+    assert items.loc["t-57", "category"] == "a-5"
+
+    # An order has one user, so it is no item, though it decides the item and is finer.
+    orders = plays[["user", "artist name", "time"]].assign(order=plays.index.map("o-{}".format))
+    pd.concat([orders, orders]).to_csv(path, sep="\t", index=False, header=False)
+    assert "Band5" in set(loaded(tmp_path, path).splits.test.items["id"])

@@ -61,11 +61,29 @@ def find_item(guess: Guess) -> None:
         if len(ids) > 1 and _holds_fractions(table[ids[1]]) and whole:
             ids = [ids[0], *whole]
         second = ids[:1] if "user" in guess.roles else ids[1:2]
+        if second and not matching:
+            user = guess.column("user") or table[ids[0]]
+            others = [table[c] for c in whole if c not in second]
+            second = [_finest_id(table[second[0]], others, user).name]
         guess.settle("item", second if {*second} & {*matching} or not matching else matching[:1])
         return
     both = [column for column in matching if column in loose]
     loose = [c for c in loose if c in possible and not _few(table[c])]
     guess.settle("item", both or matching or named or loose or _shared_by_users(guess, users))
+
+
+def _finest_id(column: Column, others: list[Column], user: Column) -> Column:
+    """The `column`, unless it only groups another that users share, as an artist does tracks."""
+    for other in others:
+        filled = ~column.missing & ~other.missing
+        # An id's name has a few more values than the id, where that is sometimes missing.
+        if (
+            len(np.unique(other.codes[filled])) > 2 * len(column.distinct)
+            and dependence(column.codes[filled], other.codes[filled]) > FOLLOWS
+            and dependence(user.codes[filled], other.codes[filled]) < FOLLOWS
+        ):
+            return other
+    return column
 
 
 def _shared_by_users(guess: Guess, users: list[str]) -> list[str]:
