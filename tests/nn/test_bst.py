@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -131,3 +133,25 @@ def test_it_learns_a_planted_partner_and_points_at_it(tmp_path):
     assert len(moved) > 50 and np.mean(attended) > 0.8 and np.mean(moved) > 0.8
     study = AttentionHeadStudy.measure(model, test, test.cases.measured)
     assert min(change.auc.high for change in study.shut) < 0
+
+
+def test_explain_gives_each_heads_weight_on_each_behaviour(family):
+    number = int(family.data.cases.history_length.argmax())
+    case, model = family.data.batch(np.array([number])), family.run.model("bst")
+    weights, expected = oracle(model, case)[1], []
+    for sequence, history in zip(family.behaviour_types, case.histories, strict=True):
+        for slot, item in enumerate(family.data.items["id"].iloc[history.item]):
+            heads = [
+                (f"layer {layer}, head {head + 1}", weights[f"{sequence}/layer {layer}"][head, -1])
+                for layer in (1, 2)
+                for head in (0, 1)
+            ]
+            expected += [(sequence, item, name, row[slot]) for name, row in heads]
+    found = [
+        (entry["sequence"], entry["item"], seen["name"], seen["weight"])
+        for entry in json.loads(json.dumps(family.case(number).explain("bst")))["history"]
+        for seen in entry["attention_maps"]
+    ]
+    assert len(found) > 4 * len(case.histories)
+    for ours, theirs in zip(sorted(found), sorted(expected), strict=True):
+        assert ours[:3] == theirs[:3] and ours[3] == pytest.approx(theirs[3], abs=1e-5)
