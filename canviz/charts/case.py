@@ -135,7 +135,7 @@ def attention_by_head(
     cells = go.Heatmap(
         z=weights,
         zmin=-reach if signed else 0,
-        zmax=reach,
+        zmax=reach if signed else _darkest(reach, len(behaviours)),
         colorscale=DIVERGING if signed else "Blues",
         texttemplate=spelt if len(heads) <= 16 else None,
         hovertemplate="%{z:.4f}<extra></extra>",
@@ -164,14 +164,20 @@ def attention_map(weight: Array, queries: list[str], keys: list[str]) -> go.Figu
     cells = go.Heatmap(
         z=weight,
         zmin=0,
+        zmax=_darkest(float(weight.max()), len(keys)),
         colorscale="Blues",
         text=[[f"{literal(query)} to {literal(key)}" for key in keys] for query in queries],
         hovertemplate="%{text}: %{z:.1%}<extra></extra>",
-        colorbar={"title": "Weight", "thickness": 12, "tickformat": ".0%"},
+        colorbar={"title": "Weight", "thickness": 12, "tickformat": ".1~%"},
     )
     x = labelled(keys, title="Key: the token that is looked at, oldest first", tickangle=-60)
     y = labelled(queries, title="Query", autorange="reversed")
     return figure([cells], 300 + 15 * len(queries), x, y)
+
+
+def _darkest(largest: float, keys: int) -> float:
+    """At least three even shares, so that attention that is nearly even is drawn pale and even."""
+    return max(largest, min(3 / max(keys, 1), 1))
 
 
 def order_bars(effects: Array, sizes: Array, behaviours: list[str]) -> go.Figure:

@@ -13,17 +13,38 @@ def effect_matrix(
     """Arrays are [heads, relations]. `level` is the mean gate, for heads that have one."""
     texts = [
         [
-            "too few" if np.isnan(e) else f"{e:+z.2f} ± {1.96 * s:.3f}"
+            "too few" if np.isnan(e) else f"{e:+z.3f} ± {1.96 * s:.3f}"
             for e, s in zip(*row, strict=True)
         ]
         for row in zip(effect, error, strict=True)
     ]
     reach = max(float(np.nan_to_num(np.abs(effect)).max()), 0.25)
+    chart = _matrix(np.nan_to_num(effect), texts, heads, relations, zmin=-reach, zmax=reach)
+    if level is not None:
+        means = [["unknown" if np.isnan(mean) else f"{mean:.2f}" for mean in row] for row in level]
+        hover = "Mean gate here: %{customdata}<extra></extra>"
+        chart.data[0].update(customdata=means, hovertemplate=hover, hoverinfo=None)
+    return chart
+
+
+def lift_matrix(lift: Array, heads: list[str], groups: list[str]) -> go.Figure:
+    """[heads, groups]: attention as a multiple of an even share, coloured by its logarithm."""
+    texts = [["too few" if np.isnan(v) else f"{v:.1f}\u00d7" for v in row] for row in lift]
+    return _matrix(np.nan_to_num(np.log2(lift.clip(1e-3))), texts, heads, groups, zmin=-3, zmax=3)
+
+
+def similarity_matrix(similarity: Array) -> go.Figure:
+    """How alike each pair of heads is."""
+    heads = [f"Head {number + 1}" for number in range(len(similarity))]
+    texts = [["" if np.isnan(value) else f"{value:.2f}" for value in row] for row in similarity]
+    return _matrix(similarity, texts, heads, heads, zmin=0, zmax=1, colorscale="Blues")
+
+
+def _matrix(
+    shades: Array, texts: list[list[str]], rows: list[str], columns: list[str], **scale: object
+) -> go.Figure:
     cells = go.Heatmap(
-        z=np.nan_to_num(effect),
-        zmin=-reach,
-        zmax=reach,
-        colorscale=DIVERGING,
+        z=shades,
         text=texts,
         texttemplate="%{text}",
         textfont_size=13,
@@ -31,48 +52,7 @@ def effect_matrix(
         xgap=3,
         ygap=3,
         showscale=False,
+        **({"colorscale": DIVERGING} | scale),
     )
-    if level is not None:
-        means = [["unknown" if np.isnan(mean) else f"{mean:.2f}" for mean in row] for row in level]
-        hover = "Mean gate here: %{customdata}<extra></extra>"
-        cells.update(customdata=means, hovertemplate=hover, hoverinfo=None)
-    x, y = labelled(relations, side="top"), labelled(heads, autorange="reversed")
-    return figure([cells], 60 + 36 * len(heads), x, y)
-
-
-def lift_matrix(lift: Array, heads: list[str], groups: list[str]) -> go.Figure:
-    """[heads, groups]: attention as a multiple of an even share, coloured by its logarithm."""
-    cells = go.Heatmap(
-        z=np.nan_to_num(np.log2(lift.clip(1e-3))),
-        zmin=-3,
-        zmax=3,
-        colorscale=DIVERGING,
-        text=[["too few" if np.isnan(v) else f"{v:.1f}\u00d7" for v in row] for row in lift],
-        texttemplate="%{text}",
-        textfont_size=13,
-        hoverinfo="skip",
-        xgap=3,
-        ygap=3,
-        showscale=False,
-    )
-    x, y = labelled(groups, side="top"), labelled(heads, autorange="reversed")
-    return figure([cells], 60 + 36 * len(heads), x, y)
-
-
-def similarity_matrix(similarity: Array) -> go.Figure:
-    """How alike each pair of heads is."""
-    heads = [f"Head {number + 1}" for number in range(len(similarity))]
-    cells = go.Heatmap(
-        z=similarity,
-        zmin=0,
-        zmax=1,
-        colorscale="Blues",
-        text=[["" if np.isnan(value) else f"{value:.2f}" for value in row] for row in similarity],
-        texttemplate="%{text}",
-        hoverinfo="skip",
-        xgap=3,
-        ygap=3,
-        showscale=False,
-    )
-    x, y = labelled(heads, side="top"), labelled(heads, autorange="reversed")
-    return figure([cells], 60 + 40 * len(heads), x, y)
+    x, y = labelled(columns, side="top"), labelled(rows, autorange="reversed")
+    return figure([cells], 60 + 36 * len(rows), x, y)

@@ -15,6 +15,7 @@ _SPELLINGS = {
     for word in (
         "CAN",
         "DIN",
+        "BST",
         "DIEN",
         "DSIN",
         "DeepFM",

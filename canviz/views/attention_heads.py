@@ -70,7 +70,9 @@ class AttentionHeads(ModelView):
     def figure(self) -> go.Figure:
         """Return how much more than an even share each head gives to each kind of key."""
         study, names = self.study, [role.name for role in roles(self._space.data.schema)]
-        return effect_matrix(study.effect, study.error, None, self.labels, names)
+        seen = np.isfinite(study.effect).any(0) | np.isnan(study.effect).all()
+        effect, error = study.effect[:, seen], study.error[:, seen]
+        return effect_matrix(effect, error, None, self.labels, np.array(names)[seen].tolist())
 
     def panel(self) -> Panel:
         """Return the figure, how a head earns a name, and what each head is worth."""
@@ -78,7 +80,8 @@ class AttentionHeads(ModelView):
         out.chart(self.figure(), "effects").caption(
             "The share of a query's attention that goes to keys of that kind, less the share that "
             f"an even spread would give them, with 95% intervals by {self._space.wording.user}, "
-            f"over {count(int(study.cases), 'case')}. To earn a name, a head must stand out from "
+            f"over {count(int(study.cases), 'case')}. A key counts under the first relation that "
+            "holds. To earn a name, a head must stand out from "
             f"the others of its layer by over {MIN_CONTRAST}, by more than in any of "
             f"{REINITIALISATIONS} re-initialised networks ({study.reinitialised_bar:.2f}), and by "
             f"more than in 95% of {REGROUPINGS} random regroupings of the heads "
@@ -106,6 +109,12 @@ class AttentionHeads(ModelView):
         study, out = self.study, Writer()
         if not out.unless(None if self.judged else self.verdict()):
             return out.panel
+        out.caption(
+            f"{model_label(self.model)}'s attention as a multiple of an even share, over "
+            f"{count(int(study.cases), 'case')}. A query is a token that looks, and a key is one "
+            "that is looked at. A key counts under the first relation that holds. Behaviours with "
+            "one timestamp make one moment."
+        )
         parts = {
             "By how the key relates to the query": (
                 study.relation_lift,
@@ -117,16 +126,12 @@ class AttentionHeads(ModelView):
             seen = np.isfinite(lift).any(0)
             figure = lift_matrix(lift[:, seen], self.labels, np.array(groups)[seen].tolist())
             out.section(title).chart(figure, title)
-        return out.caption(
-            f"{model_label(self.model)}'s attention as a multiple of an even share, over "
-            f"{count(int(study.cases), 'case')}. A query is a token that looks, and a key is one "
-            "that is looked at. A key counts under the first relation that holds."
-        ).panel
+        return out.panel
 
     def cases_panel(self, head: int = 0) -> Panel:
         """Return the cases in which a `head`, a row of the `table()`, matters most."""
         study, out = self.study, Writer()
-        changes = "Change in logit", study.top_case_changes[:, head]
+        changes = "Size of the change in logit", study.top_case_changes[:, head]
         write_cases(out, self._space, study.top_cases[:5, head], "head cases", values=changes)
         return out.panel
 

@@ -15,7 +15,9 @@ from canviz.analysis.attention_heads import (
     roles,
 )
 from canviz.analysis.heads import MIN_CONTRAST
+from canviz.charts.case import attention_by_head, attention_map
 from canviz.model import score_cases
+from canviz.report.wording import model_label
 from tests.support.planted import random_cases, random_model
 
 DATA = random_cases(cases=400, lengths=(12,))
@@ -157,3 +159,18 @@ def test_shutting_a_head_equals_zeroing_its_output_weights():
     effect = attention_head_effects(model, DATA.batch(np.array([most])))[2]
     assert effect == pytest.approx(before[most] - after[most], abs=1e-5)
     assert AttentionHeadStudy.from_arrays(study.arrays()).shut == study.shut
+
+
+def test_nearly_even_attention_is_drawn_pale_on_a_scale_from_zero():
+    weight, names = np.random.default_rng(0).uniform(0.045, 0.055, (20, 20)), list("ab" * 10)
+    for chart in (
+        attention_map(weight, names, names),
+        attention_by_head(weight, np.zeros(20), names, names),
+    ):
+        cells = chart.data[0]  # Plotly ignores zmin unless it is given zmax too
+        assert cells.zmin == 0 and cells.zmax > 2 * weight.max()
+    assert attention_map(np.eye(20), names, names).data[0].zmax == 1
+
+
+def test_sentences_spell_bst_in_capitals():
+    assert model_label("bst-deep") == "BST-deep"
