@@ -254,3 +254,17 @@ def test_a_headerless_id_that_only_groups_a_finer_one_is_the_category(tmp_path):
     orders = plays[["user", "artist name", "time"]].assign(order=plays.index.map("o-{}".format))
     pd.concat([orders, orders]).to_csv(path, sep="\t", index=False, header=False)
     assert "Band5" in set(loaded(tmp_path, path).splits.test.items["id"])
+
+
+@pytest.mark.parametrize(("name", "per_user"), [("tags", False), ("user_tags", True), ("x", False)])
+def test_codes_in_the_range_of_item_ids_are_no_second_history(tmp_path, name, per_user):
+    random = np.random.default_rng(0)
+    user, item, label = (random.integers(size, size=600) for size in (50, 60, 2))
+    history, codes = (
+        pd.Series([random.integers(1, 60, random.integers(1, 11)).tolist() for _ in user])
+        for _ in range(2)
+    )
+    codes = codes[user].reset_index(drop=True) if per_user else codes
+    rows = pd.DataFrame({"user_id": user, "item_id": item + 1, "label": label})
+    rows = rows.assign(hist_item_id=spelt(history), **{name: spelt(codes)})
+    assert roles(loaded(tmp_path, rows))["history"] == ["hist_item_id"]

@@ -24,6 +24,7 @@ from canviz.ingest.headers import (
     ITEM_WORD,
     NEGATIVES,
     SHOWN,
+    TAGS,
     header_key,
     leaf,
     words,
@@ -119,28 +120,34 @@ def _contenders(guess: Guess, told: list[str], candidates: pd.Series) -> list[_C
     return found
 
 
-def _doubt(guess: Guess, own: _Contender, others: list[_Contender], candidates: pd.Series) -> str:
+def _doubt(
+    guess: Guess, contender: _Contender, others: list[_Contender], candidates: pd.Series
+) -> str:
     """Why this list does not hold items, or nothing."""
-    entries, item = own.behaviours.entries, guess.column("item")
-    if own.measures:
-        return f"it holds {own.measures}"
-    few = len(own.ids) < min(0.3 * len(candidates), 30, len(entries) / 20)
-    if few and not _names_items(own.name):
-        return f"it has only {len(own.ids)} different values"
+    entries, item = contender.behaviours.entries, guess.column("item")
+    if contender.measures:
+        return f"it holds {contender.measures}"
+    few = len(contender.ids) < min(0.3 * len(candidates), 30, len(entries) / 20)
+    if few and not _names_items(contender.name):
+        return f"it has only {len(contender.ids)} different values"
     for other in others:
         # A behaviour's own time or id decides its item too, but is no candidate's id.
-        may_lead = not other.measures and other.shared >= own.shared
-        if may_lead and len(other.ids) > len(own.ids) and _decides(other.given, own.given):
+        may_lead = not other.measures and other.shared >= contender.shared
+        if (
+            may_lead
+            and len(other.ids) > len(contender.ids)
+            and _decides(other.given, contender.given)
+        ):
             return f"it has one value for each entry of {other.name!r}"
     for name in guess.free_values + guess.roles.get("category", []):
         field = guess.table[name]
-        if item is not None and not field.is_list and name != own.name:
-            closer = shared_ids(own.ids, frequencies(field)) > max(2 * own.shared, 0.3)
+        if item is not None and not field.is_list and name != contender.name:
+            closer = shared_ids(contender.ids, frequencies(field)) > max(2 * contender.shared, 0.3)
             if closer and dependence(field.codes, item.codes) > FOLLOWS:
                 return f"it holds the values of {name!r}"
     if (
         item is not None
-        and dependence(guess.table[own.name].codes, item.codes, _users(guess)) > FOLLOWS
+        and dependence(guess.table[contender.name].codes, item.codes, _users(guess)) > FOLLOWS
     ):
         return "it follows the candidate, not the user"
     return ""
@@ -155,7 +162,7 @@ def _measures(entries: Column, ids: pd.Series, candidates: pd.Series) -> str:
     """What entries that are plainly no ids are: "times" or "fractions". Otherwise nothing."""
     if not len(entries) or shared_ids(ids, candidates) >= 0.02:
         return ""
-    lengths = [np.median(own.index.str.len()) for own in (ids, candidates)]
+    lengths = [np.median(counts.index.str.len()) for counts in (ids, candidates)]
     if holds_dates(entries) and abs(lengths[0] - lengths[1]) >= 1:  # long ids read as dates too
         return "times"
     return "fractions" if is_numeric(entries) and has_fractions(entries) else ""
@@ -175,38 +182,46 @@ def _decides(leader: Lists, follower: Lists) -> bool:
 
 
 def _is_likely(
-    guess: Guess, own: _Contender, peers: list[_Contender], candidates: pd.Series
+    guess: Guess, contender: _Contender, peers: list[_Contender], candidates: pd.Series
 ) -> bool:
     """The header's hint lowers the bar. Without one, the content must make the case."""
-    several = own.given.sizes.max() > 1 or own.name in guess.lists
-    covered = candidates[candidates.index.isin(own.ids.index)].sum()
+    several = contender.given.sizes.max() > 1 or contender.name in guess.lists
+    covered = candidates[candidates.index.isin(contender.ids.index)].sum()
     prepared = guess.labelled or bool(guess.roles.get("label") or guess.roles.get("shown"))
-    if NEGATIVES.search(own.spelt) and not own.recurs:
+    if NEGATIVES.search(contender.spelt) and not contender.recurs:
         return False
-    if is_named_like_history(own.name):
-        return several or (prepared and (own.ids.empty or own.shared > 0.1))
-    if not several or SHOWN.search(header_key(own.name)):
+    if is_named_like_history(contender.name):
+        return several or (prepared and (contender.ids.empty or contender.shared > 0.1))
+    if not several or SHOWN.search(header_key(contender.name)):
         return False
-    if own.is_random and any(peer.recurs for peer in peers):
+    if contender.is_random and any(peer.recurs for peer in peers):
         return False
-    if not ITEM_WORD.search(own.spelt) and own.shared < 0.7 * max(peer.shared for peer in peers):
-        return False  # such as a user's tags, whose small numbers are items' ids too
-    if own.name in guess.lists and prepared and not guess.table.has_header:
-        return bool(own.ids.index.str.contains(r"\d").mean() > 0.9) or covered > 0.1
-    if own.name in guess.lists and ITEM_WORD.search(own.spelt) and own.shared > 0:
-        return prepared or own.recurs or not any(guess.hinted("time"))
-    return covered > 0.1 and len(own.ids) > 0.3 * len(candidates) and (prepared or own.recurs)
+    if not ITEM_WORD.search(contender.spelt):  # the small numbers of tags are items' ids too
+        if contender.shared < 0.7 * max(peer.shared for peer in peers):
+            return False
+        doubtful = contender.is_random or TAGS.search(header_key(contender.name))
+        if doubtful and any(is_named_like_history(peer.name) for peer in peers):
+            return False
+    if contender.name in guess.lists and prepared and not guess.table.has_header:
+        return bool(contender.ids.index.str.contains(r"\d").mean() > 0.9) or covered > 0.1
+    if contender.name in guess.lists and ITEM_WORD.search(contender.spelt) and contender.shared > 0:
+        return prepared or contender.recurs or not any(guess.hinted("time"))
+    return (
+        covered > 0.1
+        and len(contender.ids) > 0.3 * len(candidates)
+        and (prepared or contender.recurs)
+    )
 
 
 def _by_lengths(contenders: list[_Contender]) -> list[list[_Contender]]:
     """Lists whose lengths agree row by row run side by side, so only one of them leads."""
     groups: list[list[_Contender]] = []
-    for own in contenders:
-        group = next((g for g in groups if _side_by_side(own, g[0])), None)
+    for contender in contenders:
+        group = next((g for g in groups if _side_by_side(contender, g[0])), None)
         if group is None:
-            groups.append([own])
+            groups.append([contender])
         else:
-            group.append(own)
+            group.append(contender)
     return groups
 
 
@@ -214,19 +229,19 @@ def _side_by_side(one: _Contender, other: _Contender) -> bool:
     return bool((one.behaviours.lengths == other.behaviours.lengths).mean() > 0.9)
 
 
-def _lengths_vary(own: _Contender) -> bool:
-    return len(np.setdiff1d(own.behaviours.lengths, 0)) > 1
+def _lengths_vary(contender: _Contender) -> bool:
+    return len(np.setdiff1d(contender.behaviours.lengths, 0)) > 1
 
 
 def _leaders(group: list[_Contender]) -> list[_Contender]:
     """Those with the best claim. Each test is used only if some list passes it."""
-    most = max(own.shared for own in group)
-    group = [own for own in group if own.shared >= 0.6 * most or most < 0.02]
-    if any(own.recurs for own in group):
-        group = [own for own in group if not own.is_random]
-    group = [own for own in group if not NEGATIVES.search(own.spelt)] or group
+    most = max(contender.shared for contender in group)
+    group = [contender for contender in group if contender.shared >= 0.6 * most or most < 0.02]
+    if any(contender.recurs for contender in group):
+        group = [contender for contender in group if not contender.is_random]
+    group = [contender for contender in group if not NEGATIVES.search(contender.spelt)] or group
     if _lengths_vary(group[0]):  # with one length throughout, they may be types of behaviour
-        group = [own for own in group if _names_items(own.name)] or group
+        group = [contender for contender in group if _names_items(contender.name)] or group
     return group
 
 
@@ -241,17 +256,17 @@ def _refuse_wrong_history(
     guess: Guess, told: list[_Contender], of_items: list[_Contender], doubts: dict[str, str]
 ) -> None:
     """A user's word stands, unless the list beside theirs is plainly the history."""
-    for own in told if guess.strict else ():
-        beside = [c for c in of_items if c is not own and _side_by_side(c, own)]
+    for contender in told if guess.strict else ():
+        beside = [c for c in of_items if c is not contender and _side_by_side(c, contender)]
         if any(peer in told for peer in beside):
             continue
         for rival in beside:
-            doubt = doubts[own.name] if rival.shared > 1.5 * own.shared else ""
-            if own.is_random and rival.recurs and rival.shared > 0.6 * own.shared:
+            doubt = doubts[contender.name] if rival.shared > 1.5 * contender.shared else ""
+            if contender.is_random and rival.recurs and rival.shared > 0.6 * contender.shared:
                 doubt = "it is unlike the same user's other rows, as sampled negatives are"
             if doubt:
                 raise InputError(
-                    f"{guess.table.file}: {own.name!r} is not a history of items: {doubt}. "
+                    f"{guess.table.file}: {contender.name!r} is not a history of items: {doubt}. "
                     f"Use {guess.flag('history', rival.name)}."
                 )
 
