@@ -213,7 +213,7 @@ def _verdict(found: experiment.Analysis, arms: tuple[str, str], treated: float) 
     if np.isnan(found.plain.value):
         yield f"Too few for a lift: each arm needs {MIN_USERS} users, and a click."
     elif not found.undecided:
-        verb = ("makes no detectable difference to", "raises", "lowers")[found.lift.sign]
+        verb = {1: "raises", 0: "makes no detectable difference to", -1: "lowers"}[found.lift.sign]
         control, treatment = map(quoted, arms)
         yield f"Against {control}, {treatment} {verb} the click rate: {_lift(found.lift)}."
     if doubt := found.doubt:

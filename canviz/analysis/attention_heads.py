@@ -146,7 +146,7 @@ class AttentionHeadStudy(Summary):
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         sites, finder = model.capabilities.attention_layers, RelationFinder(data)
         read = at_most(data, rows, CASES)
-        tally = _Reading(model, data, read, finder).tally(model, progress)
+        tally = _CaseSample(model, data, read, finder).tally(model, progress)
         user = np.unique(data.cases.user_code[tally.cases], return_inverse=True)[1]
         excess, queries = (_by_user(values, user) for values in (tally.excess, tally.queries))
         total = np.where((queries > 0).sum(0) >= MIN_USERS, queries.sum(0), 0)
@@ -155,7 +155,7 @@ class AttentionHeadStudy(Summary):
 
         strongest = []
         if any(site.heads > 1 for site in sites) and np.isfinite(effect).any():
-            control = _Reading(model, data, at_most(data, read, CONTROL_CASES), finder)
+            control = _CaseSample(model, data, at_most(data, read, CONTROL_CASES), finder)
             spread = control.tally(model).spread
             for seed in range(REINITIALISATIONS):
                 random = control.tally(live(model).shuffled(seed, only="attention"))
@@ -312,7 +312,7 @@ class _Pairs:
         return [*sums, ratio(np.ones(1), squares).sum(0), np.square(beyond).sum(0)]
 
 
-class _Reading:
+class _CaseSample:
     """Some cases, whose pairs are worked out once for a model and all its controls."""
 
     def __init__(self, model: Model, data: Dataset, rows: Array, finder: RelationFinder) -> None:

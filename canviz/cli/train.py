@@ -178,7 +178,7 @@ def _roles(*flags: list[str] | None) -> dict[str, object]:
     """The flags for the main file, the item table and the user table, as options for reading."""
     from canviz.ingest.options import ROLES, parse_column_flags
 
-    return {file: parse_column_flags(own or []) for file, own in zip(ROLES, flags, strict=True)}
+    return {file: parse_column_flags(given or []) for file, given in zip(ROLES, flags, strict=True)}
 
 
 def _tell(shortfalls: list[str]) -> None:

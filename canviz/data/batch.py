@@ -120,8 +120,8 @@ class Dataset:
             histories.append(
                 History(batch_index, events.item[event], position, events.time[event], back)
             )
-        own = {name: values[rows] for name, values in self.encoded_cases.items()}
-        return Batch(candidate, own, tuple(histories), self.encoded_items, rows, delay)
+        fields = {name: values[rows] for name, values in self.encoded_cases.items()}
+        return Batch(candidate, fields, tuple(histories), self.encoded_items, rows, delay)
 
     def details(self, batch: Batch) -> pd.DataFrame:
         """The numbers and codes of each of `batch.behaviours`. An added behaviour has none."""

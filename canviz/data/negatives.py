@@ -86,9 +86,9 @@ class NegativeSampler:
 
     def _try(self, choices: Array, *salt: int) -> Array:
         partners = self._partners(choices, *salt)
-        own, other = self._item[choices], self._item[partners]
+        chosen, other = self._item[choices], self._item[partners]
         usable = self._user[partners] != self._user[choices]
-        usable &= ~self._taken(choices, other) & ~self._taken(partners, own)
+        usable &= ~self._taken(choices, other) & ~self._taken(partners, chosen)
         if self._chosen is not None:  # a rare repeat could be a positive, but never a negative
             usable &= (self._chosen.previous[np.array([choices, partners])] == NO_ROW).all(axis=0)
         return np.where(usable, other, NO_ITEM)
@@ -157,5 +157,5 @@ class NegativeSampler:
         end = apart + np.searchsorted(keys, (base + np.searchsorted(time, until, "right"))[order])
         covered = np.maximum.accumulate(np.r_[0, end[:-1]])  # by earlier events of the run
         barred = (end - np.maximum(begin, covered)).clip(min=0)
-        own = np.bincount(item[is_recent], minlength=items)
-        return np.asarray((np.bincount(item[order], barred, items) - own) / max(len(keys), 1))
+        in_recent = np.bincount(item[is_recent], minlength=items)
+        return np.asarray((np.bincount(item[order], barred, items) - in_recent) / max(len(keys), 1))

@@ -80,22 +80,24 @@ class Entities:
         if self.kinds.get("category") == "tags":
             category = category.str.replace(TAG_SEPARATOR, ", ")
         name = ids if self.names is None else self.names.fillna(ids)
-        name, category = (own.str.replace(_REORDERING, "", regex=True) for own in (name, category))
+        name, category = (
+            text.str.replace(_REORDERING, "", regex=True) for text in (name, category)
+        )
         table = pd.DataFrame({"id": ids, "name": name, "category": category})
         return Catalogue(table, self.attributes)
 
     def _match(self, table: Table, column: str) -> Array:
         """Each remaining row's entity, after dropping the rows that have none."""
-        own = pd.Series(identifiers(table[column])).astype("str")
-        key = self.ids.get_indexer(pd.Index(own))
+        table_ids = pd.Series(identifiers(table[column])).astype("str")
+        key = self.ids.get_indexer(pd.Index(table_ids))
         if (key < 0).all():
             raise InputError(
                 f"{table.file} matches no {self.side}: its column {column!r} has ids like "
-                f"{', '.join(own.dropna().head(3))}, and the data has ids like "
+                f"{', '.join(table_ids.dropna().head(3))}, and the data has ids like "
                 f"{', '.join(self.ids[:3])}. To match on another column, "
                 f"pass {side_flag(self.side)(self.side, 'NAME')}."
             )
-        repeated = own.duplicated().to_numpy()[key >= 0]
+        repeated = table_ids.duplicated().to_numpy()[key >= 0]
         table.drop(f"for {self.side}s that are not in the data", key < 0)
         table.drop(f"repeats of an earlier {self.side}", repeated)
         key = np.asarray(key[key >= 0][~repeated])

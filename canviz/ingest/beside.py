@@ -71,8 +71,8 @@ def behaviour_times(
 
 def detail_name(column: str, history: str) -> str:
     """`hist_dwell_time` is "dwell time", and so is `clicks.dwell_time` beside `clicks.item`."""
-    own = [word for word in sequence_name(column).split() if word not in words(history)]
-    return " ".join(own) if own and own != ["history"] else column
+    extra = [word for word in sequence_name(column).split() if word not in words(history)]
+    return " ".join(extra) if extra and extra != ["history"] else column
 
 
 def _field_told(
@@ -88,14 +88,14 @@ def _field_told(
         if field.kind == "number" and not is_numeric(cells):
             continue
         plain = "float" if field.kind == "number" else "str"
-        own = parse_field(cells, field.kind, options).iloc[pairs.drop_duplicates("item").index]
-        own, known = own.astype(plain), items.values[field.name].astype(plain)
-        theirs = known.iloc[key[own.index]].set_axis(own.index).dropna()
+        listed = parse_field(cells, field.kind, options).iloc[pairs.drop_duplicates("item").index]
+        listed, known = listed.astype(plain), items.values[field.name].astype(plain)
+        theirs = known.iloc[key[listed.index]].set_axis(listed.index).dropna()
         named = header_key(field.column).removesuffix("id") in header_key(cells.name)
         if len(theirs) >= MIN_EVIDENCE or (len(theirs) and not named):
-            merits[field] = (own[theirs.index] == theirs).mean() - 0.9
+            merits[field] = (listed[theirs.index] == theirs).mean() - 0.9
         elif named or len(ways) >= MIN_EVIDENCE:  # too few of its items are candidates to compare
-            merits[field] = own.isin(known.dropna()).mean() - (0 if named else 0.2)
+            merits[field] = listed.isin(known.dropna()).mean() - (0 if named else 0.2)
     best = max(merits, key=merits.__getitem__, default=None)
     return best if best and merits[best] > 0 else None
 
@@ -104,6 +104,6 @@ def holds_other_items(cells: Column, history: pd.Categorical) -> bool:
     """Whether the entries beside a history's are items too, as sampled negatives are."""
     if NEGATIVES.search(" ".join(words(cells.name))):
         return True
-    own = pd.Series(history).value_counts(normalize=True)
-    own.index = own.index.astype("str")
-    return not has_fractions(cells) and shared_ids(frequencies(cells), own) > 0.8
+    in_history = pd.Series(history).value_counts(normalize=True)
+    in_history.index = in_history.index.astype("str")
+    return not has_fractions(cells) and shared_ids(frequencies(cells), in_history) > 0.8

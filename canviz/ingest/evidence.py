@@ -57,11 +57,11 @@ def recurrence(lists: Lists, user: Array) -> float | None:
     if len(later) < 2 * MIN_REPEATS:
         return None
     strangers = np.random.default_rng(0).choice(rows, len(later))
-    own, chance = (
+    same_user, chance = (
         contained(lists.take(rows[later]), lists.take(others)).mean()
         for others in (rows[later - 1], strangers)
     )
-    return float((own - chance) / (1 - chance)) if chance < 0.95 else None
+    return float((same_user - chance) / (1 - chance)) if chance < 0.95 else None
 
 
 def contained(inner: Lists, outer: Lists) -> Array:

@@ -50,8 +50,8 @@ def _behaviours(data: Dataset, number: int) -> list[str]:
         text = _item(data, seen.item[index])
         if len(data.schema.sequences) > 1:
             text = f"{data.schema.sequences[batch.sequence[index]].name}: {text}"
-        own = details.iloc[index].dropna().head(3).items()
-        spelt.append(", ".join([text, *(spelt_detail(str(name), value) for name, value in own)]))
+        shown = details.iloc[index].dropna().head(3).items()
+        spelt.append(", ".join([text, *(spelt_detail(str(name), value) for name, value in shown)]))
     return spelt
 
 

@@ -98,14 +98,16 @@ def lists_beside(
     found = {}
     for name in free:
         named = is_named_like_history(name) or any(_likeness(name, c)[0] for c in columns)
-        own = (
+        follower = (
             read_lists(table[name])
             if named or may_be_joined(table[name])
             else lists_in(table[name])
         )
-        fitting = [c for c, leader in leaders.items() if own and run_side_by_side(leader, own)]
-        if own and not named:  # where every list has one length, equal lengths prove nothing
-            fitting = [c for c in fitting if _stops_with(leaders[c], own, candidates)]
+        fitting = [
+            c for c, leader in leaders.items() if follower and run_side_by_side(leader, follower)
+        ]
+        if follower and not named:  # where every list has one length, equal lengths prove nothing
+            fitting = [c for c in fitting if _stops_with(leaders[c], follower, candidates)]
         if fitting:
             found[name] = max(fitting, key=lambda column: _likeness(name, column))
     return found
@@ -113,10 +115,10 @@ def lists_beside(
 
 def _likeness(name: str, history: str) -> tuple[bool, int]:
     """Whether its header carries on from the history's, and how many words they share."""
-    own, theirs = words(name), words(history)
+    name_words, theirs = words(name), words(history)
     nested = "." in history and name.rpartition(".")[0] == history.rpartition(".")[0]
-    carries_on = own[: len(theirs)] == theirs and not HISTORY.fullmatch(header_key(name))
-    return nested or (carries_on and len(theirs) > 1), len({*own} & {*theirs})
+    carries_on = name_words[: len(theirs)] == theirs and not HISTORY.fullmatch(header_key(name))
+    return nested or (carries_on and len(theirs) > 1), len({*name_words} & {*theirs})
 
 
 def _stops_with(leader: Lists, other: Lists, candidates: pd.Index) -> bool:
@@ -138,8 +140,8 @@ def _spans(
     for follower in followers:
         key = pd.factorize(key.astype(np.int64) * len(follower.sizes) + follower.index)[0]
     _, first_rows, span_of_row = np.unique(key, return_index=True, return_inverse=True)
-    own = leader.take(first_rows)
-    entry, span = expand_spans(own.starts, own.starts + own.lengths)
+    firsts = leader.take(first_rows)
+    entry, span = expand_spans(firsts.starts, firsts.starts + firsts.lengths)
     order = np.flatnonzero(real[entry])
     if options.history_order == "newest-first":
         order = order[np.lexsort((-order, span[order]))]
@@ -150,7 +152,7 @@ def _spans(
         identifiers(leader.entries)[entry[order]].remove_unused_categories(),
         (stop - length)[span_of_row],
         stop[span_of_row],
-        {f.name: aligned(f.take(first_rows), own.lengths).take(order) for f in followers},
+        {f.name: aligned(f.take(first_rows), firsts.lengths).take(order) for f in followers},
     )
 
 

@@ -22,10 +22,13 @@ def candidate_leak(cases: Cases) -> str | None:
         return f"{held.mean():.0%} of the histories hold their own candidate"
     for mask, where in ((held, "in the history"), (last, "the history's last entry")):
         for label in (1, 0):
-            own = cases.label == label
-            if (mask & own).sum() < MIN_EVIDENCE:
+            labelled = cases.label == label
+            if (mask & labelled).sum() < MIN_EVIDENCE:
                 continue
-            share, other = mask[own].mean(), mask[~own].mean() if (~own).any() else 1.0
+            share, other = (
+                mask[labelled].mean(),
+                mask[~labelled].mean() if (~labelled).any() else 1.0,
+            )
             exclusive = share >= LARGE_SHARE and other <= share * (1 - NEARLY_ALL)
             if exclusive or (share >= NEARLY_ALL and other < 0.8):
                 return (

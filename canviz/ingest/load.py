@@ -69,16 +69,18 @@ def load(
 
     progress("Making cases", 0.0)
     test = test and _in_terms_of(test, table, found.main)
-    accounts = [own.account for own in (table, test, items, users) if own]
+    accounts = [part.account for part in (table, test, items, users) if part]
     table, roles = unfold(table, found.main)
     if "shown" in found.main and "label" not in roles:
         raise InputError(f"{inputs.data.name}: name the clicks with --column clicked=NAME.")
     test = test and _unfolded_test(test, found.main, roles)
-    accounts += [own.account for own in (table, test) if own and own.account not in accounts]
+    accounts += [part.account for part in (table, test) if part and part.account not in accounts]
     item_table = SideTable(items, found.items) if items else None
     user_table = SideTable(*fold_role_columns(users, found.users)) if users else None
     if user_table and "history" in user_table.roles:
-        table, test = (own and _with_users_lists(own, roles, user_table) for own in (table, test))  # type: ignore[assignment]
+        table, test = (
+            part and _with_users_lists(part, roles, user_table) for part in (table, test)
+        )  # type: ignore[assignment]
         roles = roles | {"history": roles.get("history", []) + user_table.roles["history"]}
         lists = [
             name for name in user_table.table.names if name in table.names and table[name].is_list
@@ -151,10 +153,10 @@ def _unfolded_test(test: Table, found: Columns, unfolded: Columns) -> Table:
 def _with_users_lists(table: Table, roles: Columns, users: SideTable) -> Table:
     """Each row with its user's history, and the lists beside that, from the user table."""
     source, histories = users.table, users.roles["history"]
-    own, theirs = identifiers(table[roles["user"][0]]), identifiers(source[users.roles["user"][0]])
+    ours, theirs = identifiers(table[roles["user"][0]]), identifiers(source[users.roles["user"][0]])
     keyed = np.flatnonzero(~theirs.isna() & ~pd.Series(theirs).duplicated().to_numpy())
-    found = pd.Index(theirs[keyed].astype("str")).get_indexer(own.categories)
-    row = np.r_[np.r_[keyed, -1][found], -1][own.codes]
+    found = pd.Index(theirs[keyed].astype("str")).get_indexer(ours.categories)
+    row = np.r_[np.r_[keyed, -1][found], -1][ours.codes]
     free = unassigned(source, users.roles)
     columns = {}
     for name in [*histories, *lists_beside(source.sample(), histories, free, pd.Index([]))]:

@@ -145,13 +145,13 @@ def _read_together(
     ]
     both = concat_tables(  # the files may join their lists differently
         [
-            own.with_columns(
+            part.with_columns(
                 {
-                    c: read_lists(own[c], ids.categories).as_cells()
+                    c: read_lists(part[c], ids.categories).as_cells()
                     for c in roles["history"] + joined
                 }
             )
-            for own, ids in ((table, keys.item), (test, more.item))
+            for part, ids in ((table, keys.item), (test, more.item))
         ]
     )
     user, item = read_users(both, roles), categories(both[roles["item"][0]])
@@ -236,7 +236,7 @@ def _without_leaks(
     limits, judged = [sequence.limit for sequence in sequences], (np.concatenate(parts), parts[2])
     refuse_misplaced_times(cases, file)
     # The whole history shows how it was built. What is left after the cut is what a model sees.
-    versions = (own.take(rows) for own in (cases, cases.cut_to(limits)) for rows in judged)
+    versions = (version.take(rows) for version in (cases, cases.cut_to(limits)) for rows in judged)
     leak = None if drop_repeats else next(filter(None, map(candidate_leak, versions)), None)
     cases = cases.without_repeats() if drop_repeats or leak else cases
     refuse_reversed_histories(cases, file)

@@ -33,7 +33,7 @@ def read_times(table: Table, roles: Columns, options: ReadOptions) -> Times:
     if "time" not in roles:
         return Times(np.full(len(table), np.nan), False)
     column, *times_of_day = (table[name] for name in roles["time"])
-    for more in (own.texts for own in times_of_day):
+    for more in (part.texts for part in times_of_day):
         if more.dropna().str.isdecimal().all():  # 61443 is 06:14:43
             more = more.str.zfill(6).str.replace(r"(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", regex=True)
         date = column.texts.str.replace(r" 00:00:00(\.0+)?Z?$", "", regex=True)

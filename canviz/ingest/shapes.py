@@ -49,9 +49,9 @@ def numbered_groups(table: Table) -> dict[str, list[str]]:
         named = any(hint.search(key) for hint in (HISTORY, RECENT, SHOWN))
         named = named or bool(ITEM_WORD.fullmatch(" ".join(words(stem)).removesuffix(" id")))
         if named and len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
-            own = [columns[number] for number in numbers]
+            members = [columns[number] for number in numbers]
             groups[f"{stem} (list)" if stem in table.names else stem] = (
-                own[::-1] if RECENT.search(key) else own
+                members[::-1] if RECENT.search(key) else members
             )
     return groups
 
@@ -67,7 +67,7 @@ def fold_columns(table: Table, groups: dict[str, list[str]]) -> Table:
         folded[stem] = make_lists(
             pa.concat_arrays(parts).take(by_row), np.full(len(table), len(parts))
         )
-    return table.with_columns(folded, [column for own in groups.values() for column in own])
+    return table.with_columns(folded, [column for members in groups.values() for column in members])
 
 
 def fold_role_columns(table: Table, roles: Columns) -> tuple[Table, Columns]:
@@ -128,13 +128,13 @@ def _repeated(column: Column, rows: Array) -> pa.Array:
 def _lists_beside(table: Table, leader: str, roles: Columns) -> dict[str, Lists]:
     """The leader's lists, and the others that have an entry for each of its entries."""
     sample, found = table.sample(), {leader: read_lists(table[leader])}
-    own = read_lists(sample[leader])
+    leading = read_lists(sample[leader])
     for name in table.names:
         apart = name in roles.get("history", []) or (
             HISTORY.search(header_key(name)) and "shown" in roles
         )
         other = None if apart or name == leader else lists_in(sample[name])
-        if other and run_side_by_side(own, other):
+        if other and run_side_by_side(leading, other):
             found[name] = read_lists(table[name])
     return found
 

@@ -99,7 +99,7 @@ def stale(subject: Subject) -> Measurement:
     for name in hardened:
         gap = subject.gap(rows, logits[name][-1], logits[subject.name][-1])
         # The gap is between two models, so it need not be a loss recovered.
-        verb = ("is not detectably different", "does better", "does worse")[gap.sign]
+        verb = {1: "does better", 0: "is not detectably different", -1: "does worse"}[gap.sign]
         how = "random delay"
         if recipes[name].get("feature_age"):
             how += " and the feature-age input"

@@ -69,7 +69,7 @@ def _array(values: list[Any], depth: int = 0) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if list in kinds and depth < MAX_DEPTH:
         lists = [v if isinstance(v, list) else [] if v in (None, "") else [v] for v in values]
-        entries = _array([entry for own in lists for entry in own], depth + 1)
+        entries = _array([entry for one_list in lists for entry in one_list], depth + 1)
         return make_lists(entries, np.fromiter(map(len, lists), np.int64, len(lists)))
     if dict in kinds and depth < MAX_DEPTH:
         records = [value if isinstance(value, dict) else {} for value in values]

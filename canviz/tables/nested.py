@@ -31,8 +31,8 @@ def _flat(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
             yield from _flat(f"{name}.{key}", pc.map_lookup(cells, key, "first"))
     elif is_list(kind):
         lengths = list_lengths(cells)
-        for own, entries in _flat(name, pc.list_flatten(cells)):
-            yield own, make_lists(entries, lengths)
+        for inner_name, entries in _flat(name, pc.list_flatten(cells)):
+            yield inner_name, make_lists(entries, lengths)
     else:
         yield name, _plain(cells)
 

@@ -147,7 +147,7 @@ class Sweep(Result):
     def _result(self, gap: Estimate) -> str:
         if self._doubts or np.isnan(gap.low):
             return UNTESTED
-        return ("inconclusive", "better", "worse")[gap.sign]
+        return {1: "better", 0: "inconclusive", -1: "worse"}[gap.sign]
 
     @cached_property
     def _trials(self) -> pd.DataFrame:

@@ -72,8 +72,8 @@ def _share_out(
             if "main" in having:
                 having = [side for side in having if not getattr(read, f"{side}_columns", None)]
             if role in ("name", "category") and "item" in having:
-                own = by_place and guess_roles(main, {}, strict=False).get(role)
-                having = ["main" if own == [find_column(main, name)] else "item"]
+                guessed = by_place and guess_roles(main, {}, strict=False).get(role)
+                having = ["main" if guessed == [find_column(main, name)] else "item"]
             elif role not in FIELD_ROLES or by_place or not having:
                 having = ["main"]
             for side in having:

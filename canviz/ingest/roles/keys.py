@@ -132,11 +132,11 @@ def _sharing_ids(guess: Guess, columns: list[str]) -> list[str]:
         return []
     shares = {}
     for column in columns:
-        own = frequencies(guess.table[column])
+        values = frequencies(guess.table[column])
         if guess.known_items is None:
-            shares[column] = shared_ids(own, ids)
-        elif len(own) > MAX_TYPES_UNNAMED:  # a rating of 1 to 5 is among most tables' ids
-            shares[column] = own[own.index.isin(ids.index)].sum()
+            shares[column] = shared_ids(values, ids)
+        elif len(values) > MAX_TYPES_UNNAMED:  # a rating of 1 to 5 is among most tables' ids
+            shares[column] = values[values.index.isin(ids.index)].sum()
     best = max(shares.values(), default=0)
     enough = 0.02 if guess.known_items is None else 0.5
     return [column for column, share in shares.items() if share > max(0.7 * best, enough)]

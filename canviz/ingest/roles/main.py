@@ -106,8 +106,8 @@ def _nested_events(guess: Guess) -> str | None:
         return None
     ids = [
         name
-        for name, own in lists.items()
-        if name not in times and not (is_numeric(own.entries) and has_fractions(own.entries))
+        for name, listed in lists.items()
+        if name not in times and not (is_numeric(listed.entries) and has_fractions(listed.entries))
     ]
     named = [c for c in ids if ITEM_WORD.search(" ".join(words(leaf(c))))]
     named = named or [c for c in ids if leaf(c).lower().endswith("id")]
@@ -121,12 +121,12 @@ def _holds_times(guess: Guess, name: str) -> bool:
 
 def _find_roles_of_events(guess: Guess, item: str) -> None:
     """Guess on the events themselves, whose fields go by their own names: `ts` for `events.ts`."""
-    beside = [c for c, own in guess.lists.items() if run_side_by_side(guess.lists[item], own)]
+    beside = [c for c, other in guess.lists.items() if run_side_by_side(guess.lists[item], other)]
     events = unfold_lists(guess.table, {name: guess.lists[name] for name in beside}).sample()
     short = {c: leaf(c) for c in beside if leaf(c) not in events.names}
-    whole = {own: name for name, own in short.items()}
-    events = replace(events, rows=events.rows.rename_columns({whole[own]: own for own in whole}))
-    short = {name: own for own, name in whole.items()}
+    whole = {brief: name for name, brief in short.items()}
+    short = {name: brief for brief, name in whole.items()}  # where two clash, one is left whole
+    events = replace(events, rows=events.rows.rename_columns(short))
 
     def flag(role: str, column: str) -> str:
         return guess.flag(role, whole.get(column, column))

@@ -88,14 +88,14 @@ def _clicked_ids(guess: Guess, shown: Lists) -> list[str]:
     for name in (name for name in guess.free if name != shown.name):
         if _has_label(guess) and not (name in guess.lists and _is_named_shown(shown.name)):
             continue  # the row has its own outcome, and a history may hold its candidate
-        own = guess.lists.get(name) or read_lists(
+        chosen = guess.lists.get(name) or read_lists(
             guess.table[name].take(np.arange(len(shown.index)))
         )
-        own = own.keep(~own.entries.texts.isin([*NO_CLICK, None]).to_numpy()).take(rows)
-        if not 0 < own.lengths.sum() < 0.6 * shown.lengths[rows].sum():
+        chosen = chosen.keep(~chosen.entries.texts.isin([*NO_CLICK, None]).to_numpy()).take(rows)
+        if not 0 < chosen.lengths.sum() < 0.6 * shown.lengths[rows].sum():
             continue
-        held = contained(own, shown.take(rows))
-        if held.mean() > 0.9 and contained(own, strangers).mean() < 0.7:
+        held = contained(chosen, shown.take(rows))
+        if held.mean() > 0.9 and contained(chosen, strangers).mean() < 0.7:
             found[name] = held.sum()
     if not found:
         return []

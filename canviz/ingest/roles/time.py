@@ -64,20 +64,20 @@ def _is_filled_with_dates(guess: Guess, column: Column, hinted: bool) -> bool:
         return True
     if user is not None and dependence(column.codes, user.codes) > FOLLOWS:
         return False
-    own = frequencies(column)  # an ISBN reads as an epoch too, but is found in the histories
+    values = frequencies(column)  # an ISBN reads as an epoch too, but is found in the histories
     of_ids = (name for name in guess.lists if name not in guess.lists_of_times)
     ids = (frequencies(guess.lists[name].entries) for name in of_ids)
-    return not is_numeric(column) or all(shared_ids(own, listed) < 0.02 for listed in ids)
+    return not is_numeric(column) or all(shared_ids(values, listed) < 0.02 for listed in ids)
 
 
 def _finest(guess: Guess, column: str, dated: list[str], peers: list[str]) -> str:
     """The finest column that tells the same moments as this one, which may be itself."""
-    own = readable_times(guess.table[column])
-    unit, distinct = _unit(own), len(np.unique(own))
+    seconds = readable_times(guess.table[column])
+    unit, distinct = _unit(seconds), len(np.unique(seconds))
     same = [column]
     for other in (name for name in dated if name != column):
         theirs = readable_times(guess.table[other])
-        gap = (theirs - own)[np.isfinite(theirs - own)]
+        gap = (theirs - seconds)[np.isfinite(theirs - seconds)]
         if not len(gap):
             continue
         low, high = np.quantile(gap, [0.02, 0.98])  # a time zone moves every row alike
