@@ -78,9 +78,8 @@ def load(
     item_table = SideTable(items, found.items) if items else None
     user_table = SideTable(*fold_role_columns(users, found.users)) if users else None
     if user_table and "history" in user_table.roles:
-        table, test = (
-            part and _with_users_lists(part, roles, user_table) for part in (table, test)
-        )  # type: ignore[assignment]
+        table = _with_users_lists(table, roles, user_table)
+        test = test and _with_users_lists(test, roles, user_table)
         roles = roles | {"history": roles.get("history", []) + user_table.roles["history"]}
         lists = [
             name for name in user_table.table.names if name in table.names and table[name].is_list
