@@ -32,7 +32,7 @@ def obstacle(subject: Subject) -> str | None:
     """Why the subject cannot be exported here, if it cannot."""
     if reason := subject.lacks_layers():
         return reason
-    if not subject.space.capabilities(subject.name).separable:
+    if not subject.space.capabilities(subject.name).exportable:
         return (
             f"{subject.label} cannot be exported: it steps through each history, in a loop that "
             "depends on the data."

@@ -7,6 +7,7 @@ from torch import nn
 
 from canviz.analysis.attention_heads import AttentionHeadStudy, attention_heads, case_attention
 from canviz.analysis.effects import measure_effects
+from canviz.cli import main
 from canviz.metrics import auc
 from canviz.model import Intervention, score_cases
 from canviz.nn.loaded import LoadedRanker
@@ -155,3 +156,11 @@ def test_explain_gives_each_heads_weight_on_each_behaviour(family):
     assert len(found) > 4 * len(case.histories)
     for ours, theirs in zip(sorted(found), sorted(expected), strict=True):
         assert ours[:3] == theirs[:3] and ours[3] == pytest.approx(theirs[3], abs=1e-5)
+
+
+def test_the_command_exports_it_and_refuses_a_recurrent_model(family_run, tmp_path):
+    for model, status in (("bst", "0"), ("dsin", "2")):
+        out = tmp_path / f"{model}.onnx"
+        with pytest.raises(SystemExit, match=status):
+            main(["export", str(family_run), "--model", model, "--out", str(out)])
+        assert out.exists() == (model == "bst")
