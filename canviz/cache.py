@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from cachetools import Cache as Store
 from cachetools import LRUCache, cached
 
 
@@ -26,7 +27,17 @@ class Cache:
         with self._lock:
             self._results[key] = result
 
+    def drop(self, key: Hashable) -> None:
+        """Forget the result under `key`, if there is one."""
+        with self._lock:
+            self._results.pop(key, None)
+
     def peek(self, key: Hashable) -> Any:
         """The result if it is ready, else None."""
         with self._lock:
             return self._results.get(key)
+
+    def items(self) -> list[tuple[Any, Any]]:
+        """Each key and its result. Looking at them counts as no use."""
+        with self._lock:
+            return [(key, Store.__getitem__(self._results, key)) for key in self._results]

@@ -13,9 +13,8 @@ explorer, models = viewer.explorer(), viewer.models()
 
 def sweep(opening: DeltaGenerator) -> None:
     nearby, hint = nearby_sweeps(), "Choose, or type any path"
-    folder = st.selectbox(
-        "Sweep folder", nearby, 0 if nearby else None, placeholder=hint, accept_new_options=True
-    )
+    first = next(iter(nearby), "")
+    folder = widgets.text_box("Sweep folder", "sweep", hint, first, suggestions=nearby)
     if not folder:
         with opening:
             widgets.answer("No sweep is open. A sweep varies a recipe's options, one at a time.")

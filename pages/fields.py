@@ -21,7 +21,7 @@ explorer, model = viewer.explorer(), viewer.model_with("fields")
 def choose_case() -> int:
     default = next(iter(explorer.featured(model).values()), 0)
     case = url.read("case", lambda text: explorer.case(int(text)), explorer.case(default))
-    widgets.whole_number("Case", "case", case.number, len(explorer.data.cases) - 1)
+    widgets.text_box("Case", "case", default=str(case.number), width=110)
     to_case = link(f"Open {quoted(case.candidate['name'])}", "case", case=case.number)
     widgets.show(Writer().html(to_case, "open").panel)
     return case.number
@@ -35,11 +35,9 @@ def pairs(fields: Fields) -> None:
     with right:
         if fields.case is None:
             widgets.section("Where a link matters most")
-            links = {p.Index: f"{p.field} reads {p.reads}" for p in fields.strongest().itertuples()}
-            pair = st.selectbox(
-                "Link", links, format_func=links.__getitem__, label_visibility="collapsed"
-            )
-            widgets.show(fields.cases_panel(pair))
+            links = {f"{p.field}:{p.reads}": p for p in fields.strongest().itertuples()}
+            words = {key: f"{p.field} reads {p.reads}" for key, p in links.items()}
+            widgets.show(fields.cases_panel(links[widgets.menu("Link", "link", words)].Index))
         else:
             widgets.section("Gates in this case")
             widgets.chart(fields.figure("gates"), "gates")

@@ -57,6 +57,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """No test, or server that it starts, sees what the app has kept for this machine's user."""
+    os.environ["CANVIZ_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def small_recipe(tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "small.toml"

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from canviz.cache import Cache
+from canviz.errors import InputError
 from canviz.ui import library
 
 
@@ -43,8 +44,12 @@ def test_a_failure_is_not_kept():
 
 def test_a_run_that_is_being_viewed_stays_open(monkeypatch):
     monkeypatch.setattr(library, "_opened", Cache(2))
-    runs = {key: SimpleNamespace(fingerprint=lambda key=key: key) for key in "abc"}
+    monkeypatch.setattr(library, "_default", [])
+    unnamed = SimpleNamespace(name="")
+    runs = {key: SimpleNamespace(fingerprint=lambda key=key: key, run=unnamed) for key in "abc"}
     for key in "abc":
         assert library.keep_open(runs[key]) == key
         assert library.find("a") is runs["a"]
-    assert library.find("b") is None and library.find("c") is runs["c"]
+    assert library.find("c") is runs["c"]
+    with pytest.raises(InputError, match="cannot find"):
+        library.find("b")

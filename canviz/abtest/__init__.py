@@ -237,6 +237,8 @@ def _method(found: experiment.Analysis, rows: ExperimentLog) -> Iterable[str]:
         f"The rate is {names['label']} divided by {names.get('impressions', 'the number of rows')}"
         f", and the interval is by {names['user']} (the delta method)."
     )
+    items = f", and the items in {names['item']}" if "item" in names else ""
+    yield f"The arms are in {names['arm']}{items}."
     if "impressions" not in names and (several := int((rows.clicks > 1).sum())):
         yield f"Every click counts, in the {count(several, 'row')} with more than one too."
     yield f"{found.in_both:.1%} of users are in both arms."

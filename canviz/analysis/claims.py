@@ -1,5 +1,6 @@
 """What may be said of a case. A claim exists only once the ranks that bear it out are measured."""
 
+import copy
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from canviz.analysis.ranking import CandidatePool, Ranking
 from canviz.arrays import Array
 from canviz.data.batch import Batch
 from canviz.model import Model
+from canviz.progress import Progress, silent
 
 NEGLIGIBLE = 0.03  # logits
 SMALLEST_GAP = 4  # places: fewer have no reason worth telling
@@ -34,8 +36,15 @@ class Standing:
         self.effects, self.capabilities, self.ranked = effects, model.capabilities, len(field)
         self._model, self._pool, self._case, self._field = model, pool, case, field
         self._rankings: dict[int | None, Ranking] = {}  # by hidden item
-        self._blank_rank: int | None = None
+        self._blank_rank: list[int] = []
         self._measuring = threading.Lock()
+        self._progress: Progress = silent
+
+    def reporting(self, progress: Progress) -> Standing:
+        """The same, sharing what is measured, but reporting to `progress`, which may stop it."""
+        twin = copy.copy(self)
+        twin._progress = progress
+        return twin
 
     @property
     def exact(self) -> bool:
@@ -65,10 +74,11 @@ class Standing:
     def rank_without_history(self) -> int:
         """The candidate's rank with the whole history hidden."""
         with self._measuring:
-            if self._blank_rank is None:
+            if not self._blank_rank:
                 blank = self._case.keep(np.zeros(len(self._case.behaviours), bool))
-                self._blank_rank = self._pool.rank(self._model, blank, self._field).ranks[0]
-            return self._blank_rank
+                found = self._pool.rank(self._model, blank, self._field, None, self._progress)
+                self._blank_rank += found.ranks
+            return self._blank_rank[0]
 
     def measure(self, items: Iterable[int] = ()) -> None:
         """Rank the field as it is, and without each of `items`, in one reading of the history."""
@@ -78,7 +88,7 @@ class Standing:
                 return
             hidden = np.array([-1 if item is None else item for item in wanted])
             keep = self._case.behaviours.item != hidden[:, None]
-            found = self._pool.rank(self._model, self._case, self._field, keep)
+            found = self._pool.rank(self._model, self._case, self._field, keep, self._progress)
             for row, item in enumerate(wanted):
                 self._rankings[item] = found.subset(row)
 

@@ -18,9 +18,12 @@ def serve(
     host: Annotated[
         str, typer.Option(help="Beyond loopback, the app needs a token and is read-only.")
     ] = "127.0.0.1",
+    url: Annotated[
+        str | None, typer.Option(help="Behind a proxy: the address at which browsers find the app.")
+    ] = None,
     no_browser: Annotated[
         bool, typer.Option("--no-browser", help="Only print the address.")
     ] = False,
 ) -> None:
     """Open a run in the browser."""
-    canviz.serve(opened(run, adapter), port, host, browser=not no_browser, wait=True)
+    canviz.serve(opened(run, adapter), port, host, browser=not no_browser, wait=True, url=url)

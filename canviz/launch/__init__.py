@@ -134,6 +134,10 @@ class Launch:
         result: Measurement | None = self._subject.space.results.peek(self._key(name))
         return result
 
+    def forget(self, name: str) -> None:
+        """Drop the result of the check called `name`, to measure it again. Returns nothing."""
+        self._subject.space.results.drop(self._key(name))
+
     def files(self) -> tuple[bytes, bytes]:
         """Return the ONNX file, once it has passed its check, and its description in JSON."""
         self.check("export")

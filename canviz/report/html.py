@@ -40,9 +40,18 @@ def render(template: str, **values: Any) -> Markup:
 
 def part(macro: str, *arguments: Any, **named: Any) -> Markup:
     """One of the small pieces in parts.html."""
-    parts = _ENVIRONMENT.get_template("parts.html").module
-    html: Markup = getattr(parts, macro)(*arguments, **named)
+    html: Markup = _macro("parts", macro)(*arguments, **named)
     return html
+
+
+def control(macro: str, *arguments: Any, **named: Any) -> Markup:
+    """One of the app's controls, in controls.html."""
+    html: Markup = _macro("controls", macro)(*arguments, **named)
+    return html
+
+
+def _macro(template: str, name: str) -> Any:
+    return getattr(_ENVIRONMENT.get_template(f"{template}.html").module, name)
 
 
 @cache

@@ -20,7 +20,8 @@ Parameter = str | int | float | Sequence[str] | None
 def address(page: str = "", /, **parameters: Parameter) -> str:
     """A link to a page of the app or, with none, to the same page with these parameters changed.
 
-    None, or an empty list, clears a parameter. The app adds the viewer's other choices."""
+    None, or an empty list, clears a parameter, and a key that ends in "+" adds to a list of
+    numbers. The browser adds the viewer's other choices."""
     given = {
         key: "" if value is None or value == [] else value for key, value in parameters.items()
     }
@@ -37,7 +38,7 @@ class Html:
     """A piece of HTML from our templates."""
 
     markup: Markup
-    key: str = ""  # names a block whose links can be followed
+    key: str = ""  # names a block that holds links
     cells: tuple[Sequence[str], Sequence[Sequence[str]]] | None = None  # a table's header and rows
 
 
@@ -121,7 +122,7 @@ class Writer:
         self.panel = Panel(self._blocks)
 
     def html(self, markup: Markup, key: str = "") -> Self:
-        """Add markup. With a `key`, the app follows its links without reloading."""
+        """Add markup, perhaps named by a `key`."""
         self._blocks.append(Html(markup, key))
         return self
 
@@ -148,7 +149,7 @@ class Writer:
     def table(
         self, header: Sequence[str], rows: Sequence[Sequence[str]], key: str = "", **style: object
     ) -> Self:
-        """Add a table. One with links needs a `key`."""
+        """Add a table, perhaps named by a `key`."""
         self._blocks.append(Html(part("table", header, rows, **style), key, (header, rows)))
         return self
 

@@ -1,6 +1,8 @@
 """Numbers and times in words, and the words that a run uses for its users and outcomes."""
 
 import math
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -97,6 +99,28 @@ def quoted(name: str) -> str:
 def shortened(text: str, length: int) -> str:
     """The text, cut to this length with an ellipsis."""
     return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Amounts by size, as in "Under 15K", "15-24K", "100-124K". Names that start with different
+    words before a colon, as slices do, keep their groups."""
+    groups: dict[str, int] = {}
+
+    def key(name: str) -> tuple[int, bool, list[str | float]]:
+        group, _, value = name.rpartition(": ")
+        amount = re.fullmatch(
+            r"(?i)(under |below |less than |<=?|over |above |>=?)? ?\W?(\d.*)", value
+        )
+        words = re.split(r"(\d+(?:,\d{3})*(?:\.\d+)?)", amount[2] if amount else value.lower())
+        parts: list[str | float] = [
+            float(word.replace(",", "")) if n % 2 else word for n, word in enumerate(words)
+        ]
+        if amount:
+            side = (amount[1] or "").lower()
+            parts.insert(2, 0 if not side else 1 if side[:2] in ("ov", "ab", ">", ">=") else -1)
+        return groups.setdefault(group, len(groups)), not amount, parts
+
+    return sorted(names, key=key)
 
 
 def count(number: int, noun: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import zipfile
+import zlib
 from functools import cache, partial
 from pathlib import Path
 
@@ -33,7 +34,8 @@ _NOT_A_FOLDER = (
 
 
 def read_run(path: Path) -> Run:
-    """The run in the folder `path`. InputError names any file that is not as it was written."""
+    """The run in the folder or zip file `path`. InputError names any file that is not as it was
+    written."""
     folder = _Folder(path)
     try:
         data = from_tables(folder.manifest.features, {n: folder.table(n) for n in TABLES})
@@ -53,12 +55,16 @@ def read_run(path: Path) -> Run:
         slices=lambda: (
             folder.table("slices") if "slices.parquet" in folder.manifest.files else None
         ),
+        name=folder.name,
     )
 
 
 class _Folder:
     def __init__(self, path: Path) -> None:
-        self.path, self._manifest_bytes = path, _manifest_bytes(path)
+        zipped = path.suffix.lower() == ".zip" and path.is_file()
+        self.path, self.name = path, path.stem if zipped else path.resolve().name
+        self._root = _run_in_zip(path) if zipped else _checked_folder(path)
+        self._manifest_bytes = self._read(MANIFEST)
         self.manifest = _parsed_manifest(path / MANIFEST, self._manifest_bytes)
         needed = [f"{name}.parquet" for name in (*TABLES, "scores", "training", "users")]
         weights = [weights_file(name) for name in self.manifest.models]
@@ -97,9 +103,9 @@ class _Folder:
         """The run's own files, whatever else lies in its folder."""
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
-            archive.writestr(f"canviz-run/{MANIFEST}", self._manifest_bytes)
+            archive.writestr(f"{self.name}/{MANIFEST}", self._manifest_bytes)
             for name, stored in self._files.items():
-                archive.writestr(f"canviz-run/{name}", stored)
+                archive.writestr(f"{self.name}/{name}", stored)
         return content.getvalue()
 
     def error(self, name: str, problem: str) -> InputError:
@@ -107,9 +113,12 @@ class _Folder:
 
     def _read(self, name: str) -> bytes:
         try:
-            return (self.path / name).read_bytes()
+            return (self._root / name).read_bytes()
         except OSError as error:
-            raise self.error(name, f"cannot be read: {error.strerror}") from error
+            reason = error.strerror or "it is not in the zip file"
+            raise self.error(name, f"cannot be read: {reason}") from error
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+            raise self.error(name, "cannot be unpacked") from error
 
 
 def _model_info(folder: _Folder, name: str, data: Dataset, logits: Array) -> ModelInfo:
@@ -152,16 +161,23 @@ def _load_model(folder: _Folder, name: str, data: Dataset, logits: Array) -> Mod
     return model
 
 
-def _manifest_bytes(folder: Path) -> bytes:
+def _checked_folder(folder: Path) -> Path:
     if not folder.is_dir():
-        reason = "there is no such folder"
-        if folder.is_file():
-            reason = "it is a file. Unzip it first" if folder.suffix == ".zip" else _NOT_A_FOLDER
+        reason = _NOT_A_FOLDER if folder.is_file() else "there is no such folder"
         raise InputError(f"{folder} is not a run: {reason}.")
+    return folder
+
+
+def _run_in_zip(path: Path) -> zipfile.Path:
+    """The top of the zip file, or its one folder that holds a run. Nothing is unpacked to disk."""
     try:
-        return (folder / MANIFEST).read_bytes()
-    except OSError as error:
-        raise InputError(f"{folder / MANIFEST} cannot be read: {error.strerror}.") from error
+        top = zipfile.Path(io.BytesIO(path.read_bytes()))
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a run: it cannot be read as a zip file.") from error
+    found = [place for place in (top, *top.iterdir()) if (place / MANIFEST).exists()]
+    if len(found) != 1:
+        raise InputError(f"{path} is not a run: it should hold one {MANIFEST}.")
+    return found[0]
 
 
 def _parsed_manifest(path: Path, content: bytes) -> Manifest:

@@ -44,6 +44,7 @@ class Run:
     zipped: Callable[[], bytes] | None = None  # its folder, if it has one
     stored: Callable[..., dict[str, Array]] = lambda key, *models: {}  # a summary's arrays
     slices: Callable[[], pd.DataFrame | None] = lambda: None
+    name: str = ""  # its folder's, if it has one
 
     def __post_init__(self) -> None:
         self.logits = {name: info.logits for name, info in self.models.items()}

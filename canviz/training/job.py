@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -26,13 +27,15 @@ class Order(Frozen):
     inputs: Inputs
     recipe: Recipe
     out: Path
+    overwrite: bool = False
 
 
 class Job:
     """The process that carries out `order`, and what it has reported so far."""
 
     def __init__(self, order: Order) -> None:
-        self.order = order
+        self.order, self.started = order, datetime.now()
+        self._cancelled = False
         self.state: Literal["running", "finished", "failed", "cancelled"] = "running"
         self.task, self.done = "Starting", 0.0
         self.account: list[str] = []
@@ -55,6 +58,7 @@ class Job:
 
     def cancel(self) -> None:
         """Stop, and wait until the work so far is saved."""
+        self._cancelled = True  # on Windows the exit status does not tell
         self._process.terminate()
         self._follower.join()
 
@@ -70,20 +74,33 @@ class Job:
                 vars(self).update(news)
         if process.returncode == -_KILLED:
             self.error = "Training was killed, perhaps for lack of memory. Finished work is saved."
-        stopped = process.returncode in (_STOPPED, -signal.SIGTERM)
+        stopped = self._cancelled or process.returncode in (_STOPPED, -signal.SIGTERM)
         self.state = "finished" if not process.returncode else "cancelled" if stopped else "failed"
 
 
 _STOPPED = status_after(signal.SIGTERM)
 _KILLED = 9
 _jobs: dict[str, Job] = {}
+_starting = threading.Lock()
 
 
 def start(order: Order) -> str:
-    """Begin `order` in a new process, and return the key by which to find its job."""
+    """Begin `order` in a new process, and return the key by which to find its job. It takes the
+    place of any job for the same folder that is over."""
     key = secrets.token_hex(8)
-    _jobs[key] = Job(order)
+    with _starting:
+        for earlier, job in every().items():
+            if job.order.out.resolve() == order.out.resolve():
+                if job.state == "running":
+                    raise InputError(f"{order.out} is being trained now. Choose another name.")
+                del _jobs[earlier]
+        _jobs[key] = Job(order)
     return key
+
+
+def every() -> dict[str, Job]:
+    """The jobs of this process by their keys, the newest first."""
+    return dict(reversed(_jobs.copy().items()))
 
 
 def find(key: str) -> Job:
@@ -121,7 +138,9 @@ def _work() -> None:
 
     torch.set_num_threads(max(torch.get_num_threads() - 1, 1))  # a core is left to viewers
     try:
-        written = train_run(order.inputs, order.recipe, order.out, watcher=reporter)
+        written = train_run(
+            order.inputs, order.recipe, order.out, overwrite=order.overwrite, watcher=reporter
+        )
     except InputError as error:
         reporter.send(error=str(error))
         sys.exit(2)

@@ -1,34 +1,61 @@
-"""Work done ahead of a viewer's next click, once the browser has had time to draw."""
+"""Work done on a guess at a viewer's next click. It gives way to any real request."""
 
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from weakref import WeakSet
 
 from canviz.errors import InputError
+from canviz.progress import Progress
 from canviz.views.explorer import Explorer
 
 _warmed: WeakSet[Explorer] = WeakSet()
-_busy = threading.Lock()
+_guessing = threading.Lock()
+_requests: set[object] = set()
+
+
+class _GiveWayError(Exception):
+    """A page is being drawn for someone."""
+
+
+@contextmanager
+def real_request() -> Iterator[None]:
+    """While any viewer is in this block, no guess starts, and one that has started stops."""
+    _requests.add(request := object())
+    try:
+        yield
+    finally:
+        _requests.discard(request)
 
 
 def warm_up(explorer: Explorer) -> None:
     """The first page draws without torch. Load it, and the models, while that page is read."""
-    if explorer not in _warmed:
+
+    def load(progress: Progress) -> None:
+        for model in explorer.pair():
+            explorer.case(0).effects(model)
+            progress("Loading", 0)
         _warmed.add(explorer)
-        later(lambda: explorer.case(0).sentences(), 2.5)
+
+    if explorer not in _warmed:
+        later(load, 2.5)
 
 
-def later(work: Callable[[], object], seconds: float) -> None:
-    """One job at a time, and none queued: guesses must never crowd out real requests."""
+def later(work: Callable[[Progress], object], seconds: float) -> None:
+    """Try `work` after a while, if the server is idle then. It must report its progress often,
+    since that is where it is stopped."""
+
+    def give_way(task: str, done: float) -> None:
+        if _requests:
+            raise _GiveWayError
 
     def attempt() -> None:
-        if _busy.acquire(blocking=False):
+        if not _requests and _guessing.acquire(blocking=False):
             try:
-                with suppress(InputError):  # a page that needs the result will report it
-                    work()
+                with suppress(_GiveWayError, InputError):  # a page that needs it will report that
+                    work(give_way)
             finally:
-                _busy.release()
+                _guessing.release()
 
     timer = threading.Timer(seconds, attempt)
     timer.daemon = True

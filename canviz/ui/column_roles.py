@@ -17,6 +17,7 @@ from canviz.tables.column import LIST_SEPARATOR
 from canviz.tables.reader import preview_table
 from canviz.tables.table import Table
 from canviz.ui import widgets
+from canviz.ui.flags import as_controls, role_label
 
 SHOWN_ROWS = 5
 SHOWN_CHARACTERS = 120
@@ -28,7 +29,12 @@ _BOXES = {
     "item_columns": ("item", "name", "category", "ignore"),
     "user_columns": ("user", "history", "ignore"),
 }
-_LABELS = {"shown": "Items shown", "clicked": "Items clicked"}
+_FILES = dict(zip(("data", "items", "users"), _BOXES, strict=True))
+
+
+def role_keys(file: str) -> list[str]:
+    """The keys of the address that give roles to columns of the `file` "data", "items" or so."""
+    return [key for key in st.query_params if key.partition(".")[0] == _FILES.get(file)]
 
 
 def confirm_roles(inputs: Inputs, options: dict[str, Any]) -> ReadOptions:
@@ -37,9 +43,7 @@ def confirm_roles(inputs: Inputs, options: dict[str, Any]) -> ReadOptions:
     A box that was never touched follows the guess, which is made again after every change.
     """
     paths = dict(zip(_BOXES, (inputs.data, inputs.items, inputs.users), strict=True))
-    keys = {file: f"{file} of {path}" for file, path in paths.items() if path}
-    # With a role of its own, even an empty one, a table takes none from the main file.
-    told = {file: st.session_state.setdefault(key, {"ignore": []}) for file, key in keys.items()}
+    told: dict[str, Any] = {file: _told(file) for file, path in paths.items() if path}
     read = ReadOptions(**options, **told)
     tables = {file: _preview(path, read.encoding) for file, path in paths.items() if path}
     try:
@@ -51,7 +55,7 @@ def confirm_roles(inputs: Inputs, options: dict[str, Any]) -> ReadOptions:
             _show_rows(tables[file])
             with st.container(horizontal=True):
                 for role in _BOXES[file]:
-                    _role_box(role, tables[file].names, roles, told[file], keys[file])
+                    _role_box(role, tables[file].names, roles, file)
     return read
 
 
@@ -68,35 +72,39 @@ def show_example(inputs: Inputs, read: ReadOptions) -> bool:
             inputs.model_dump_json(), read.model_dump_json(), _versions(inputs)
         )
     except InputError as error:
-        widgets.error(str(error) if whole else f"From the first rows alone: {error}")
+        widgets.error(as_controls(str(error) if whole else f"From the first rows alone: {error}"))
         return not whole
     widgets.table([], [line.split(": ", 1) for line in example.splitlines()], left=2)
     with st.expander("How each column is used" if whole else "How the first rows are used"):
-        st.text(details)
+        st.text(as_controls(details))
     return True
 
 
-def _role_box(role: str, names: list[str], roles: Columns, told: Columns, file: str) -> None:
-    key, current = f"{role} in {file}", [name for name in roles.get(role, []) if name in names]
-
-    def changed() -> None:
-        choice = st.session_state[key]
-        chosen = choice if role in SEVERAL else [name for name in [choice] if name]
+def _told(file: str) -> Columns:
+    """The roles that the address gives. It lists them in the order in which they were chosen."""
+    # With a role of its own, even an empty one, a table takes none from the main file.
+    told: Columns = {"ignore": []}
+    for key in st.query_params:
+        its_file, _, role = key.partition(".")
+        if its_file != file or role not in _BOXES[file]:
+            continue
+        chosen = widgets.listed(key) or []
         for other, columns in list(told.items()):  # a column has one role, but an id may be a name
             if {role, other} != {"item", "name"}:
                 told[other] = [name for name in columns if name not in chosen]
                 if columns and not told[other] and other != "ignore":
                     del told[other]
         told[role] = chosen
+    return told
 
-    label = _LABELS.get(role, role.capitalize())
-    same: dict[str, Any] = {"key": key, "on_change": changed, "width": 236}
+
+def _role_box(role: str, names: list[str], roles: Columns, file: str) -> None:
+    key, current = f"{file}.{role}", [name for name in roles.get(role, []) if name in names]
     if role in SEVERAL:
-        st.session_state[key] = current
-        st.multiselect(label, names, placeholder="(none)", **same)
+        widgets.several(role_label(role), key, names, current, 200)
     else:
-        st.session_state[key] = current[0] if current else ""
-        st.selectbox(label, ["", *names], format_func=lambda name: name or "(none)", **same)
+        options = {name: name for name in (widgets.NOTHING, *names)}
+        widgets.drop_down(role_label(role), key, options, [*current, widgets.NOTHING][0], 200)
 
 
 def _show_rows(table: Table) -> None:

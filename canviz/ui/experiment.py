@@ -1,4 +1,4 @@
-"""The Launch page's A/B test: its size, its split and its result."""
+"""The Launch page's A/B test: its size, its split and its result. They share one address."""
 
 import re
 
@@ -7,10 +7,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from canviz.abtest import LIFTS, ab_groups, ab_result, ab_size, groups_csv
 from canviz.abtest.columns import ROLES
+from canviz.abtest.log import read_users
 from canviz.errors import InputError
-from canviz.ui import access, widgets
+from canviz.report.wording import count, quoted
+from canviz.ui import access, files, widgets
+from canviz.ui.flags import as_controls, role_label
 from canviz.views.explorer import Explorer
-from canviz.views.uploads import saved
+
+SHOWN_USERS = 1_000
 
 
 def experiment(explorer: Explorer, opening: DeltaGenerator) -> None:
@@ -21,7 +25,7 @@ def experiment(explorer: Explorer, opening: DeltaGenerator) -> None:
         sentence = {"size": _size, "split": _split, "result": _result}[step](explorer)
     except InputError as problem:
         with opening:
-            widgets.error(str(problem))
+            widgets.error(as_controls(str(problem)))
     else:
         with opening:
             widgets.answer(sentence)
@@ -32,26 +36,12 @@ def _size(explorer: Explorer) -> str:
     with st.container(horizontal=True):
         lifts = {f"{lift:g}": f"{100 * lift:g}%" for lift in LIFTS}
         lift = float(widgets.select("Lift to detect", "lift", lifts, default="0.02", width=160))
-        rate = st.number_input(
-            "Click rate, %",
-            0.001,
-            99.0,
-            None if real else 2.0,
-            0.5,
-            "%g",
-            placeholder="The run's",
-            width=160,
+        rate = widgets.number("Click rate, %", "rate", None if real else 2, "The run's")
+        impressions = widgets.number(
+            "Impressions a user", "seen", None if real else 1, "1" if rate else "The run's"
         )
-        impressions = st.number_input(
-            "Impressions a user",
-            1.0,
-            1e6,
-            None if real else 1.0,
-            1.0,
-            "%g",
-            placeholder="1" if rate else "The run's",
-            width=160,
-        )
+    if rate is not None and not 0.001 <= rate <= 99:
+        raise InputError("“Click rate, %” takes a number from 0.001 to 99.")
     if not real:
         widgets.caption(
             "This run has no real impressions, so it has no click rate. Enter your own."
@@ -63,11 +53,25 @@ def _size(explorer: Explorer) -> str:
 
 def _split(explorer: Explorer) -> str:
     with st.container(horizontal=True):
-        salt = st.text_input("Salt", "experiment-1", width=240)
-        # With bounds, a share outside them would stay in the box while the last good one was used.
-        treated = st.number_input("Groups treated, of 100", value=50, width=200)
-    table = ab_groups(explorer.data.cases.table["user"].unique(), salt, treated)
-    st.dataframe(table, hide_index=True, height=280, width=720)
+        salt = widgets.text_box("Salt", "salt", default="experiment-1", width=240)
+        share = widgets.number("Groups treated, of 100", "treated", 50, width=200)
+        column = ""
+        if "users" in st.query_params:
+            column = widgets.text_box("User", "users.user", "Work out its column", width=170)
+    listed = None
+    if not access.is_shared():
+        listed = files.upload_box("Your own users (optional): a list, or a table", "users")
+    if share not in range(101):
+        raise InputError("“Groups treated, of 100” takes a whole number from 0 to 100.")
+    word, treated = explorer.about.user_word, int(share or 0)
+    if listed:
+        users = read_users(listed, {"user": column} if column else {})
+        whose = f"the {count(len(users), 'user')} in {quoted(listed.name)}"
+    else:
+        users = explorer.data.cases.table["user"].unique()
+        whose = f"the run's {len(users):,} held-out {word}s"
+    table = ab_groups(users, salt, treated)
+    st.dataframe(table.head(SHOWN_USERS), hide_index=True, height=280, width=720)
     safe_salt = re.sub(r"[^\w.-]+", "_", salt)[:60]
     widgets.download(
         "As CSV", lambda: groups_csv(table), f"groups-{safe_salt}-{treated}-percent.csv"
@@ -76,27 +80,28 @@ def _split(explorer: Explorer) -> str:
         "The group is the first 8 bytes of the SHA-256 of salt:user, big-endian, modulo 100, "
         "so any system can compute the same. Use a new salt for each experiment."
     )
-    share = (table["arm"] == "treatment").mean()
-    users = f"{len(table):,} held-out {explorer.about.user_word}s"
-    return f"This salt puts {share:.1%} of the run's {users} in the treatment."
+    return f"This salt puts {(table['arm'] == 'treatment').mean():.1%} of {whose} in the treatment."
 
 
 def _result(explorer: Explorer) -> str:
     if access.is_shared():
         return "A shared app takes no files. Use: canviz ab result LOG"
-    upload = st.file_uploader("The experiment's log: a row for each impression, or totals by user")
+    log = files.upload_box(
+        "The experiment's log: a row for each impression, or totals by user", "log"
+    )
     with st.container(horizontal=True):
-        treated = st.number_input("Planned share treated, %", 1, 99, 50, width=165)
-        control = st.text_input("Control arm", placeholder="Work it out", width=122)
+        control = widgets.text_box("Control arm", "control", "Work it out", width=122)
+        treated = widgets.number("Planned share treated, %", "treated", 50, width=175)
+    widgets.caption("Name a column only if canviz cannot tell which it is.")
+    with st.container(horizontal=True):
         named = {
-            role: st.text_input(f"{role.capitalize()} column", placeholder="Work it out", width=122)
+            role: widgets.text_box(role_label(role), f"log.{role}", "Work it out", width=122)
             for role in ROLES
         }
-    widgets.caption("These boxes stand for the command's --treated, --control and --column flags.")
-    if not upload:
+    if not log:
         return "Give the log of an experiment, with a user, an arm and clicks in each row."
     told = {role: name for role, name in named.items() if name}
     with st.spinner("Reading"):
-        result = ab_result(saved(upload), control or None, treated, **told)
+        result = ab_result(log, control or None, treated or 0, **told)
     widgets.show(result.panel())
     return result.verdict()

@@ -1,60 +1,93 @@
-"""A training job, watched from the Data page."""
+"""The server's trainings, whoever started them."""
 
 from pathlib import Path
 
 import streamlit as st
 
-from canviz.ui import library, url, widgets
+from canviz.errors import InputError
+from canviz.report.html import part
+from canviz.report.panel import address
+from canviz.ui import library, url, viewer, widgets
+from canviz.ui.flags import as_controls
 from canviz.views import jobs
 from canviz.views.jobs import Job
 
 
-def job_view(job: Job) -> None:
-    """Show `job` as it runs; then go to its run, or say why not and offer to resume."""
-    if job.state == "running":
+def trainings() -> bool:
+    """List every training. Returns whether the address names one that is running: that one is
+    shown in full, and opens its run when it has finished."""
+    listed = jobs.every()
+    running = {key for key, job in listed.items() if job.state == "running"}
+    watched = st.query_params.get("job")
+    if watched in running:
         widgets.answer(
-            f"Training into {job.order.out}.", "You can refresh, or look at other pages."
+            f"Training into {listed[watched].order.out}.",
+            "You can reload, look at other pages or close this one.",
         )
-        st.button("Cancel", on_click=job.cancel)
-        _live(job)
-        return
-    if job.state == "finished" and not job.shortfalls:
-        _open(job)
+    if problem := st.session_state.pop("job problem", None):
+        widgets.error(as_controls(problem))
+    if listed:
+        widgets.section("Trainings")
+        st.fragment(_rows, run_every=0.7 if running else None)(running, watched)
+    if watched in running:
+        widgets.button("Back to the form", address(job=None))
+    return watched in running
+
+
+def _rows(running: set[str], watched: str | None) -> None:
+    listed = jobs.every()
+    if running != {key for key, job in listed.items() if job.state == "running"}:
+        job = listed.get(watched) if watched in running else None
+        if job and job.state == "finished" and not job.shortfalls:
+            _open(job)
         st.rerun()
-    if job.state == "finished":
-        widgets.notice(" ".join(job.shortfalls))
-        st.button("Open the run", type="primary", on_click=_open, args=(job,))
-    else:
+    for key, job in listed.items():
+        with st.container(border=True, key=f"job-{key}"):
+            _row(key, job, key == watched)
+
+
+def _row(key: str, job: Job, watched: bool) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.html(part("text", jobs.summary(job)))
+        if job.state == "running":
+            if not watched:
+                widgets.button("Watch", address(job=key))
+            st.button("Cancel", f"cancel {key}", on_click=job.cancel)
+        elif job.state == "finished" and st.button("Open the run", f"open {key}", type="primary"):
+            _open(job)
+            st.rerun()
+        again = "Train again" if job.state == "finished" else "Resume"
+        if job.state != "running" and jobs.saved_work(job) and st.button(again, f"resume {key}"):
+            _resume(job)
+            st.rerun()
+    if job.state == "running":
+        st.progress(job.done, job.task)
+        if watched:
+            widgets.show(jobs.live_panel(job))
+            st.text(as_controls("\n".join(job.account)))
+    elif job.state == "failed":
+        widgets.error(as_controls(job.error))
+    elif job.shortfalls:
+        widgets.notice(as_controls(" ".join(job.shortfalls)))
+    elif job.state == "cancelled":
         saved = jobs.saved_work(job)
-        if job.state == "failed":
-            widgets.error(job.error)
-        elif saved:
-            widgets.notice(
-                f"Training was cancelled. The work so far is saved in {saved}, until the run is "
-                "finished or you delete that folder."
-            )
-        else:
-            widgets.notice("Training was cancelled. Nothing was written.")
-        if saved:
-            st.button("Resume", type="primary", on_click=_resume, args=(job,))
-    url.update(job=None)
-    st.session_state.pop("job", None)
+        widgets.caption(
+            f"The work so far is saved in {saved}, until the run is finished or you delete that "
+            "folder."
+            if saved
+            else "Nothing was written."
+        )
 
 
 def _open(job: Job) -> None:
-    url.update(model=None, against=None)
-    url.follow(url.address("overview", run=library.open_run(Path(job.folder))))
-    st.session_state.pop("job", None)
+    try:
+        url.follow(viewer.open_link(library.open_run(Path(job.folder))))
+    except InputError as problem:
+        st.session_state["job problem"] = str(problem)
 
 
 def _resume(job: Job) -> None:
-    st.session_state["job"] = jobs.resume(job)
-
-
-@st.fragment(run_every=0.7)
-def _live(job: Job) -> None:
-    if job.state != "running":
-        st.rerun()
-    st.progress(job.done, job.task)
-    widgets.show(jobs.live_panel(job))
-    st.text("\n".join(job.account))
+    try:
+        url.follow(address(job=jobs.resume(job)))
+    except InputError as problem:
+        st.session_state["job problem"] = str(problem)

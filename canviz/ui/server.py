@@ -1,5 +1,6 @@
 """Start the app's server, in the process that holds the models."""
 
+import html
 import runpy
 import socket
 import sys
@@ -10,7 +11,9 @@ import webbrowser
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
+import streamlit as st
 import uvicorn
 from streamlit.web import bootstrap
 
@@ -18,7 +21,7 @@ import canviz
 from canviz.errors import InputError
 from canviz.interrupts import exiting_cleanly
 from canviz.locations import APP_FOLDER
-from canviz.ui import access, library
+from canviz.ui import access, library, proxies
 from canviz.views import uploads
 from canviz.views.explorer import Explorer
 
@@ -32,10 +35,13 @@ class _Server:
     thread: threading.Thread
 
     def address(self, name: str, **query: str) -> str:
-        query |= {} if access.is_loopback(self.host) else {"token": access.token()}
-        parameters = "&".join(f"{key}={value}" for key, value in query.items())
         root = f"http://{f'[{name}]' if ':' in name else name}:{self.port}"
-        return f"{root}/?{parameters}" if query else root
+        base = st.get_option("server.baseUrlPath").strip("/")
+        return self.link(f"{root}/{base}" if base else root, **query)
+
+    def link(self, root: str, **query: str) -> str:
+        query |= {} if access.is_loopback(self.host) else {"token": access.token()}
+        return f"{root}/?{urlencode(query)}" if query else root
 
 
 _running: list[_Server] = []  # Streamlit allows one in a process
@@ -47,12 +53,14 @@ def serve(
     host: str = "127.0.0.1",
     browser: bool = True,
     wait: bool | None = None,
+    url: str | None = None,
 ) -> str:
     """Show a `run`, or anything that `canviz.open` takes, in the app. Returns its address.
 
     It listens on `host` and `port`, by default the first free from 8501, and opens a `browser`.
     In a script it waits for Ctrl-C. In a notebook it returns at once, and later calls show their
-    runs on the same server. `wait` overrides that.
+    runs on the same server. `wait` overrides that. Behind a proxy, `url` is the address at which
+    browsers find it, such as "https://example.org/canviz".
     """
     explorer, query = run if isinstance(run, Explorer) else canviz.open(run), {}
     if _running:
@@ -63,12 +71,18 @@ def serve(
             )
     else:
         library.set_default(explorer)
-        _running.append(server := _start(host, port))
+        _running.append(server := _start(host, port, url))
+    if url:
+        proxies.name(url, server.port)
     everywhere = host in ("0.0.0.0", "::")  # noqa: S104
     address = server.address(socket.gethostname() if everywhere else host, **query)
+    if named := proxies.named():
+        address = server.link(named.geturl(), **query)
     print(f"canviz is at {address}", flush=True)
     if not access.is_loopback(host):
         print("Anyone with this link can see the run's data. The app is read-only.", flush=True)
+    elif not named:
+        _offer_proxy(server.port, query)
     if browser:
         webbrowser.open(server.address("127.0.0.1" if everywhere else host, **query))
     interactive = hasattr(sys, "ps1") or "ipykernel" in sys.modules
@@ -81,10 +95,24 @@ def serve(
     return address
 
 
-def _start(host: str, port: int | None) -> _Server:
+def _offer_proxy(port: int, query: dict[str, str]) -> None:
+    """We cannot know the site of a remote notebook, but a link within that site needs none."""
+    secret = {"token": access.token()}
+    if "ipykernel" not in sys.modules:
+        print(f"Behind a proxy, add ?{urlencode(secret)} to its address.", flush=True)
+        return
+    from IPython.display import HTML, display
+
+    link = f"{proxies.jupyter_path(port)}/?{urlencode(query | secret)}"
+    words = "On a remote machine, open it through jupyter-server-proxy"
+    display(HTML(f'<a href="{html.escape(link)}" target="_blank">{words}</a>'))
+
+
+def _start(host: str, port: int | None, url: str | None) -> _Server:
     listener = _listen(host, port)
     uploads.remove_leftovers()
     port = listener.getsockname()[1]
+    proxies.name(url, port)
     options = dict(
         _flat(tomllib.loads((APP_FOLDER / ".streamlit" / "config.toml").read_text("utf-8")))
     )

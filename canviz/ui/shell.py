@@ -7,9 +7,11 @@ import streamlit as st
 
 from canviz.errors import InputError
 from canviz.locations import APP_FOLDER
-from canviz.report.html import stylesheet
+from canviz.report.html import control, stylesheet
+from canviz.report.panel import address
 from canviz.report.wording import model_label
-from canviz.ui import background, url, viewer, widgets
+from canviz.ui import background, library, url, viewer, widgets
+from canviz.views.explorer import Explorer
 
 PAGES = {
     "Explain": ("overview", "cases", "case"),
@@ -22,9 +24,7 @@ _ICON = files("canviz.ui") / "icon.svg"
 
 
 def main() -> None:
-    # Before the navigation, or the sidebar may be drawn at its default width.
-    """Draw the page that the address names, inside the navigation."""
-    st.set_page_config(page_icon=str(_ICON), layout="wide", initial_sidebar_state=210)
+    """Draw the page that the address names, beside the sidebar."""
     pages = {
         name: st.Page(
             APP_FOLDER / "pages" / f"{name}.py", title=name.capitalize(), default=name == "overview"
@@ -32,33 +32,67 @@ def main() -> None:
         for names in PAGES.values()
         for name in names
     }
-    page = st.navigation(
-        {group: [pages[n] for n in names] for group, names in PAGES.items()}, expanded=True
-    )
-    st.set_page_config(f"{page.title} · canviz")
-    if (destination := url.take_destination()) and destination[0] in pages:
-        st.switch_page(pages[destination[0]], query_params=destination[1])
+    page = st.navigation(list(pages.values()), position="hidden")
+    st.set_page_config(f"{page.title} · canviz", str(_ICON), "wide", 210)
     st.logo(str(_LOGO), size="large")
     st.html(_styles())
-    url.restore_sticky()
-    try:
-        _sidebar()
-        page.run()
-        background.warm_up(viewer.explorer())
-    except InputError as problem:
-        widgets.error(str(problem))
+    url.route()
+    with background.real_request():
+        try:
+            explorer = viewer.explorer()
+        except InputError as problem:
+            _no_run(str(problem))
+            return
+        with st.sidebar:
+            _sidebar(explorer, page.url_path)
+        with widgets.errors():
+            page.run()
+    background.warm_up(explorer)
 
 
-def _sidebar() -> None:
-    explorer = viewer.explorer()
+def _no_run(reason: str) -> None:
+    widgets.error(reason)
+    if st.query_params.get("run"):
+        widgets.button("Go to the run that this server shows", viewer.open_link(""))
+
+
+def _sidebar(explorer: Explorer, current: str) -> None:
+    navigation = st.container()
     first, *second = viewer.models()
+    groups = {
+        group: [
+            {
+                "title": name.capitalize(),
+                "path": (path := "" if name == "overview" else name),
+                "link": address(path or "./"),
+                "current": path == current,
+                "obstacle": _obstacle(explorer, name, first),
+            }
+            for name in names
+        ]
+        for group, names in PAGES.items()
+    }
+    navigation.html(control("sidebar", groups))
     names = {name: model_label(name) for name in explorer.models}
-    with st.sidebar:
-        widgets.select("Model", "model", names, default=first)
-        if second:
-            others = {name: label for name, label in names.items() if name != first}
-            widgets.select("Beside", "against", others, default=second[0])
-        widgets.caption(explorer.about.title)
+    widgets.drop_down("Model", "model", names, first)
+    if second:
+        others = {name: label for name, label in names.items() if name != first}
+        widgets.drop_down("Beside", "against", others, second[0])
+    if len(runs := library.open_runs()) > 1:
+        widgets.select("Run", "run", runs, link=viewer.open_link(""))
+    named = explorer.run.name not in ("", explorer.about.title)
+    widgets.caption(f"“{explorer.run.name}”: " * named + explorer.about.title)
+
+
+def _obstacle(explorer: Explorer, page: str, model: str) -> str | None:
+    """Why a page has little to say of this model. It is then dimmed, and still opens."""
+    if page in ("gates", "heads", "attention", "fields"):
+        return explorer.obstacle(page, model)
+    if page == "training" and not explorer.run.models[model].recipe:
+        return f"canviz did not train {model_label(model)}."
+    if page == "compare" and len(explorer.models) == 1:
+        return "This run has one model."
+    return None
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The Data page's way from files to a training job."""
+"""The Data page's way from files to a training job. The address holds the whole form."""
 
 import re
 from itertools import islice
@@ -8,12 +8,12 @@ from typing import Any
 import streamlit as st
 
 from canviz.errors import InputError
-from canviz.ui import url, widgets
-from canviz.ui.column_roles import confirm_roles, show_example
+from canviz.report.panel import address
+from canviz.ui import files, url, widgets
+from canviz.ui.column_roles import confirm_roles, role_keys, show_example
 from canviz.views import jobs
-from canviz.views.uploads import saved
+from canviz.views.saved_runs import RUNS_FOLDER
 
-RUNS_FOLDER = Path("runs")
 _FILES = {
     "data": "Event log or prepared rows",
     "items": "Item table (optional)",
@@ -36,9 +36,8 @@ def train_form() -> None:
             "read a folder of parts or a Delta Lake table, pick it on this machine."
         )
         return
-    with st.expander("How to read the files"):
-        options = _reading_options()
-    inputs = jobs.Inputs(**paths)
+    widgets.section("How to read the files")
+    options, inputs = _reading_options(), jobs.Inputs(**paths)
     widgets.section(
         "Check the columns",
         "These roles are guesses. Other columns become fields where that is safe.",
@@ -46,15 +45,23 @@ def train_form() -> None:
     read = confirm_roles(inputs, options)
     readable = show_example(inputs, read)
     widgets.section("Train")
+    named = widgets.listed("models")
+    models = [m for m in (jobs.DEFAULT_MODELS if named is None else named) if m in jobs.KINDS]
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        models = st.multiselect("Models", jobs.KINDS, jobs.DEFAULT_MODELS)
-        epochs = st.number_input("Epochs", 1, 100, None, placeholder="By data size", width=170)
-        name = st.text_input("Save in runs/ as", _free_name(inputs.data), width=220)
+        widgets.several("Models", "models", list(jobs.KINDS), models, 340)
+        epochs = widgets.number("Epochs", "epochs", hint="By data size", width=120)
+        free = jobs.free_name(inputs.data, RUNS_FOLDER)
+        name = widgets.text_box("Save in runs/ as", "name", default=free, width=200)
         start = st.button("Train", type="primary", disabled=not (models and readable))
+    if epochs is not None and epochs not in range(1, 101):
+        raise InputError("“Epochs” takes a whole number from 1 to 100.")
+    if not re.fullmatch(r"\w[\w .-]{0,80}", name):
+        raise InputError("A run's name may hold letters, digits, spaces, dots and hyphens.")
     if start:
-        if not re.fullmatch(r"\w[\w .-]{0,80}", name):
-            raise InputError("A run's name may hold letters, digits, spaces, dots and hyphens.")
-        url.update(job=jobs.train(inputs, models, epochs, read.model_dump(), RUNS_FOLDER / name))
+        rounds = None if epochs is None else int(epochs)
+        url.follow(
+            address(job=jobs.train(inputs, models, rounds, read.model_dump(), RUNS_FOLDER / name))
+        )
         st.rerun()
 
 
@@ -64,14 +71,14 @@ def _choose_files() -> dict[str, Path]:
     nearby = [] if uploading else _nearby_files()
     paths = {}
     for column, (role, label) in zip([*st.columns(2), *st.columns(2)], _FILES.items(), strict=True):
-        if uploading and (upload := column.file_uploader(label, key=f"upload {role}")):
-            paths[role] = saved(upload)
-        elif not uploading:
-            hint = "Choose, or type any path"
-            if path := column.selectbox(
-                label, nearby, None, placeholder=hint, accept_new_options=True
-            ):
-                paths[role] = Path(path).expanduser()
+        stale = role_keys(role)
+        with column:
+            if uploading:
+                path = files.upload_box(label, role, stale)
+            else:
+                path = files.path_box(label, role, nearby, stale)
+        if path:
+            paths[role] = path
     return paths
 
 
@@ -87,17 +94,18 @@ def _nearby_files() -> list[str]:
 
 
 def _reading_options() -> dict[str, Any]:
+    def select(label: str, key: str, *values: str) -> str | None:
+        options = {value: value or "Work it out" for value in values}
+        return widgets.select(label, key, options, width=150) or None
+
     with st.container(horizontal=True):
-        unset: dict[str, Any] = {"index": None, "placeholder": "Work it out"}
-        return {
-            "date_order": st.selectbox("Date order", ("day-first", "month-first"), **unset),
-            "decimal": st.selectbox("Decimal mark", ("point", "comma"), **unset),
-            "encoding": st.text_input("Encoding", placeholder="Work it out") or None,
-            "history_order": st.selectbox("Order of histories", ("oldest-first", "newest-first")),
+        options = {
+            "date_order": select("Date order", "dates", "", "day-first", "month-first"),
+            "decimal": select("Decimal mark", "decimal", "", "point", "comma"),
+            "encoding": widgets.text_box("Encoding", "encoding", "Work it out", width=150) or None,
+            "history_order": select("Order of histories", "order", "oldest-first", "newest-first"),
         }
-
-
-def _free_name(data: Path) -> str:
-    stem = re.sub(r"\W+", "-", data.name.partition(".")[0]).strip("-")[:60] or "run"
-    names = (stem, *(f"{stem}-{number}" for number in range(2, 10_000)))
-    return next(name for name in names if not (RUNS_FOLDER / name).exists())
+        share = widgets.number("Share of users", "share", 1, width=150)
+    if share is None or not 0 < share <= 1:
+        raise InputError("“Share of users” is a fraction above 0, and up to 1.")
+    return options | {"sample_users": share}

@@ -2,27 +2,25 @@
 
 import streamlit as st
 
-from canviz.errors import InputError
-from canviz.report.wording import model_label
+from canviz.report.panel import address
+from canviz.report.wording import in_order, model_label
 from canviz.ui import library, url, widgets
+from canviz.views.case_list import CaseList
 from canviz.views.explorer import Explorer
 
 
 def explorer() -> Explorer:
     """The run that the address names, or else the server's default."""
-    return url.read("run", _opened, None) or library.default_run()
+    key = st.query_params.get("run")
+    return library.find(key) if key else library.default_run()
 
 
 def models() -> list[str]:
     """The one or two models that the address names, with the defaults filled in."""
     run = explorer()
-    first, second = (
-        url.read(key, lambda name: run.pair(name)[0], None) for key in ("model", "against")
+    return run.pair(
+        *(url.choice(key, lambda name: run.pair(name)[0], None) for key in ("model", "against"))
     )
-    pair = run.pair(first, second)
-    if second == pair[0]:
-        url.update(against=None)
-    return pair
 
 
 def warn(of_everything: bool = True) -> None:
@@ -50,15 +48,27 @@ def unit(names: list[str], label: str = "Behaviour type", everything: bool = Fal
     return widgets.select(label, "unit", options, width=200) or None
 
 
-def where(label: str = "Slice", key: str = "slice", default: str = "") -> str | None:
+def where(
+    label: str = "Slice", key: str = "slice", default: str = "", link: str = "?"
+) -> str | None:
     """A choice among the run's slices. None stands for all cases."""
-    options = {"all": "All cases"} | {name: name for name in explorer().slices}
-    chosen = widgets.select(label, key, options, default=default, width=280)
+    options = {"all": "All cases"} | {name: name for name in in_order(explorer().slices)}
+    chosen = widgets.select(label, key, options, default, 280, link)
     return None if chosen == "all" else chosen
 
 
-def _opened(key: str) -> Explorer:
-    found = library.find(key)
-    if found is None:
-        raise InputError("That run is not open on this server. Open it on the Data page.")
-    return found
+def case_list(default: str) -> CaseList:
+    """The list of cases that the address describes. Its preset is `default` if it names none."""
+    run, pair = explorer(), models()
+    presets, slices = run.case_list("All", "", None, *pair).presets, ["all", *run.slices]
+    preset = url.choice("list", lambda name: presets[presets.index(name)], default)
+    where = url.choice("slice", lambda name: slices[slices.index(name)], "all")
+    search = st.query_params.get("search", "")
+    cases = run.case_list(preset, search, None if where == "all" else where, *pair)
+    cases = url.read("among", lambda text: cases.only(map(int, text.split(","))), cases)
+    return url.choice("sort", cases.sorted_by, cases)
+
+
+def open_link(key: str) -> str:
+    """The link to the Overview of the run with this `key`, or with none of the default run."""
+    return address("./", run=key, model=None, against=None, output=None)

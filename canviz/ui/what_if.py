@@ -7,6 +7,8 @@ from typing import Any
 import streamlit as st
 
 from canviz.errors import InputError
+from canviz.report.html import part
+from canviz.report.panel import address
 from canviz.ui import url, widgets
 from canviz.views.case import Case
 from canviz.views.case_panels import CasePanels
@@ -15,9 +17,9 @@ from canviz.views.explorer import Explorer
 MOST_ADDED = 50
 
 
-def read_case(run: Explorer, default: int) -> Case:
+def read_case(run: Explorer, default: Callable[[], int]) -> Case:
     """The case in the address, with each of its edits that can be made."""
-    case = url.read("case", lambda text: run.case(int(text)), run.case(default))
+    case = url.read("case", lambda text: run.case(int(text)), None) or run.case(default())
     for key in ("hide", "add", "candidate", "set"):
         case = url.read(key, partial(_edited, run, case, key), case)
     return case
@@ -26,6 +28,8 @@ def read_case(run: Explorer, default: int) -> Case:
 def section(run: Explorer, case: Case, panels: CasePanels) -> None:
     """The editors, what the edits moved, and the search for a counterfactual."""
     names, types = panels.item_choices(), run.behaviour_types
+    candidate = case.candidate["id"]
+    rivals = [item for item in names if item != candidate]
     unlisted = len(run.data.items) > len(names)
     pick_item = partial(
         st.selectbox,
@@ -42,9 +46,11 @@ def section(run: Explorer, case: Case, panels: CasePanels) -> None:
     swap, add, field = st.columns(3)
     with swap:
         swapped = _following("swap", lambda item: panels.address(candidate=item))
-        pick_item("Swap the candidate for", **swapped)
+        pick_item("Swap the candidate for", options=rivals, **swapped)
     with add:
-        kind = st.selectbox("Add a behaviour of type", types) if len(types) > 1 else types[0]
+        kind = types[0]
+        if len(types) > 1:
+            kind = widgets.select("Add a behaviour of type", "type", {name: name for name in types})
         added = _following(
             "addition", lambda item: panels.address(add=(*case.edits.add, (kind, item)))
         )
@@ -53,10 +59,14 @@ def section(run: Explorer, case: Case, panels: CasePanels) -> None:
         _field_editor(case, panels)
     widgets.show(panels.changes())
     widgets.show(panels.counterfactual_method())
+    rival = st.query_params.get("rival")
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        rival = pick_item("Rival (optional)", key="rival", width=320)
-        searching = st.button("Search")
-    if searching:
+        chosen = _following("rival", lambda item: address(case=case.number, rival=item, find=1))
+        pick_item("Rival (optional)", options=rivals, width=320, **chosen)
+        widgets.button("Search", address(case=case.number, find=1))
+    if rival:
+        st.html(part("chips", [(f"Rival: {names.get(rival, rival)}", address(rival=None))]))
+    if st.query_params.get("find"):
         with widgets.progress() as progress:
             widgets.show(panels.counterfactual(rival, progress))
 
@@ -82,9 +92,8 @@ def _field_editor(case: Case, panels: CasePanels) -> None:
     if not fields:
         widgets.caption("This run has no user or context fields to change.")
         return
-    name = st.selectbox(
-        "Change a field", list(fields), format_func=lambda n: f"{n} (was {fields[n][0]})"
-    )
+    options = {name: f"{name} (was {stored})" for name, (stored, _) in fields.items()}
+    name = widgets.select("Change a field", "field", options)
     changed = _following(
         f"new value of {name}",
         lambda value: panels.address(fields=(dict(case.edits.fields) | {name: value}).items()),
@@ -95,12 +104,12 @@ def _field_editor(case: Case, panels: CasePanels) -> None:
         st.selectbox("To", known, None, placeholder="Choose a value", **changed)
 
 
-def _following(key: str, address: Callable[[str], str]) -> dict[str, Any]:
+def _following(key: str, link: Callable[[str], str]) -> dict[str, Any]:
     """A widget's arguments that move its value into the address, and clear the widget."""
 
     def follow() -> None:
         value, st.session_state[key] = st.session_state[key], None
         if value is not None:
-            url.follow(url.resolver()(address(str(value))))
+            url.follow(link(str(value)))
 
     return {"key": key, "on_change": follow}

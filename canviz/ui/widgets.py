@@ -1,27 +1,27 @@
-"""What pages are built from. Users' text goes through these, as Streamlit's own read Markdown."""
+"""What pages are built from. Users' text goes through these, as Streamlit's own read Markdown.
+
+A control shows the value of its `key` in the address, and holds no state of its own."""
 
 import base64
-import html
-import re
+import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
-from typing import Any
+from typing import Literal
 
 import plotly.graph_objects as go
 import streamlit as st
 
+from canviz.errors import InputError
 from canviz.progress import Progress
-from canviz.report.html import part
-from canviz.report.panel import LINK, Chart, Columns, Html, Panel, Recipe
+from canviz.report.html import control, part
+from canviz.report.panel import Chart, Columns, Html, Panel, Recipe, address
 from canviz.ui import url
 
-_LINKED = st.components.v2.component(
-    "canviz_linked_html",
-    js=(files("canviz.ui") / "linked.js").read_text("utf-8"),
-    isolate_styles=False,
-)
+NOTHING = "(none)"  # in the address, where an empty value would mean the default
+Width = int | Literal["stretch", "content"]
+
 _SAVER = st.components.v2.component(
     "canviz_saver", js=(files("canviz.ui") / "saver.js").read_text("utf-8"), isolate_styles=False
 )
@@ -62,19 +62,21 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -
     st.html(part("table", header, rows, left=left))
 
 
+@contextmanager
+def errors(reword: Callable[[str], str] = str) -> Iterator[None]:
+    """Show an InputError in place of the rest of the block, and go on with the page."""
+    try:
+        yield
+    except InputError as problem:
+        error(reword(str(problem)))
+
+
 def show(panel: Panel) -> None:
-    """Draw a panel, with this viewer's choices added to its links."""
-    resolve = url.resolver()
-
-    def with_choices(link: re.Match[str]) -> str:
-        return f'{link[1]}href="{html.escape(resolve(html.unescape(link[2])))}"'
-
+    """Draw a panel."""
     for block in panel.blocks:
         match block:
-            case Html(markup, key=""):
+            case Html(markup):
                 st.html(markup)
-            case Html(markup, key):
-                linked(LINK.sub(with_choices, str(markup)), key)
             case Chart(figure, key, target):
                 chart(figure, key, target)
             case Recipe(toml):
@@ -85,13 +87,17 @@ def show(panel: Panel) -> None:
                         show(inner)
 
 
-def linked(markup: str, key: str) -> None:
-    """HTML from our templates, whose links move within the app without reloading it."""
+def replaceable(panel: Panel) -> Callable[[Panel], None]:
+    """Draw a panel that is all HTML. Returns a function that draws another in its place."""
 
-    def follow() -> None:
-        url.follow(st.session_state[key]["link"])
+    def markup(panel: Panel) -> str:
+        return "".join(block.markup for block in panel.blocks if isinstance(block, Html))
 
-    _LINKED(data={"html": markup}, key=key, on_link_change=follow)
+    def replace(other: Panel) -> None:
+        place.html(markup(other))
+
+    place = st.html(markup(panel))
+    return replace
 
 
 def download(label: str, content: Callable[[], bytes], name: str) -> None:
@@ -108,78 +114,117 @@ def download(label: str, content: Callable[[], bytes], name: str) -> None:
 
 def chart(figure: go.Figure, key: str, target: Callable[[int], str] | None = None) -> None:
     """`target` gives the link to follow, for the number that a clicked mark carries."""
-    config = {"displayModeBar": False}
-    if target is None:
-        st.plotly_chart(figure, key=key, config=config)
-        return
-
-    def clicked() -> None:
-        for point in st.session_state[key]["selection"]["points"][:1]:
-            url.follow(url.resolver()(target(int(point["customdata"][0]))))
-
-    st.plotly_chart(figure, key=key, config=config, on_select=clicked, selection_mode="points")
+    if target:
+        carried = [row for t in figure.data if t.customdata is not None for row in t.customdata]
+        links = {str(number): target(number) for number in (int(row[0]) for row in carried)}
+        figure.update_layout(meta={"links": links})
+    st.plotly_chart(figure, key=key, config={"displayModeBar": False})
 
 
-def select(label: str, key: str, options: Mapping[str, str], **more: Any) -> str:
-    """A drop-down kept in the address. `options` maps values to words, the default first."""
-    return _choice(st.selectbox, label, key, options, **more)
+def button(words: str, link: str) -> None:
+    """A link that looks like a button."""
+    st.html(control("button", words, link), width="content")
 
 
-def menu(label: str, key: str, options: Mapping[str, str], width: int | None = None) -> str:
-    """The same with its label hidden."""
-    return select(label, key, options, width=width or "stretch", label_visibility="collapsed")
-
-
-def switch(label: str, key: str, options: Mapping[str, str]) -> str:
-    """The same as a row of buttons, whose words must be our own."""
-    return _choice(
-        st.segmented_control, label, key, options, required=True, label_visibility="collapsed"
-    )
-
-
-def slider(label: str, key: str, steps: Sequence[float], default: float, **more: Any) -> float:
-    """A slider over these steps, kept in the address."""
-    values = {f"{step:g}": f"{step:g}" for step in steps}
-    return float(_choice(st.select_slider, label, key, values, f"{default:g}", **more))
-
-
-def text_box(label: str, key: str, hint: str) -> str:
-    """A line of text, kept in the address."""
-    value = st.query_params.get(key, "")
-    _bound(st.text_input, key, value, label, placeholder=hint)
-    return value
-
-
-def whole_number(label: str, key: str, value: int, most: int) -> None:
-    """A number from 0 to `most`, kept in the address."""
-    _bound(st.number_input, key, value, label, 0, most, width=130)
-
-
-def _choice(
-    widget: Callable[..., Any],
+def select(
     label: str,
     key: str,
     options: Mapping[str, str],
     default: str | None = None,
-    **more: Any,
+    width: Width = "stretch",
+    link: str = "?",
+    labelled: bool = True,
 ) -> str:
-    values = list(options)
-    value = url.read(key, lambda given: values[values.index(given)], default or values[0])
-    _bound(widget, key, value, label, values, format_func=options.__getitem__, **more)
+    """A drop-down. `options` maps values to words, the default first. A change also follows
+    `link`, which may clear the keys that depend on this one."""
+    value = _chosen(key, list(options), default)
+    drop_down(label, key, options, value, width, link, labelled)
     return value
 
 
-def _bound(
-    widget: Callable[..., Any], key: str, value: str | int, *arguments: Any, **more: Any
+def drop_down(
+    label: str,
+    key: str,
+    options: Mapping[str, str],
+    value: str,
+    width: Width = "stretch",
+    link: str = "?",
+    labelled: bool = True,
 ) -> None:
-    """Streamlit's own binding puts labels in the address, and resets a bad value silently."""
-    state = f"choice of {key}"
-    st.session_state[state] = value
+    """The same, showing a `value` that the caller has worked out from the address."""
+    st.html(control("select", label, key, link, options, value, labelled), width=width)
 
-    def changed() -> None:
-        url.update(**{key: None if st.session_state[state] == "" else st.session_state[state]})
 
-    widget(*arguments, key=state, on_change=changed, **more)
+def menu(label: str, key: str, options: Mapping[str, str], width: Width = "stretch") -> str:
+    """The same with its label hidden."""
+    return select(label, key, options, width=width, labelled=False)
+
+
+def switch(label: str, key: str, options: Mapping[str, str], clears: Sequence[str] = ()) -> str:
+    """The same as a row of buttons, which also `clears` some keys."""
+    value, cleared = _chosen(key, list(options), None), dict.fromkeys(clears)
+    entries = [(words, address(**cleared, **{key: v}), v == value) for v, words in options.items()]
+    st.html(control("switch", label, entries), width="content")
+    return value
+
+
+def several(
+    label: str, key: str, options: Sequence[str], chosen: Sequence[str], width: Width = "stretch"
+) -> None:
+    """A choice of any number of `options`. Read it with `listed`."""
+    chips = [
+        (name, address(**{key: [other for other in chosen if other != name] or NOTHING}))
+        for name in chosen
+    ]
+    others = [name for name in options if name not in chosen]
+    st.html(control("several", label, key, address(**{key: chosen}), chips, others), width=width)
+
+
+def listed(key: str) -> list[str] | None:
+    """What `several` put under `key`, or None if it was never touched."""
+    values = st.query_params.get_all(key)
+    return [value for value in values if value != NOTHING] if values else None
+
+
+def slider(label: str, key: str, steps: Sequence[float], default: float) -> float:
+    """A slider over these steps."""
+    values = [f"{step:g}" for step in steps]
+    value = _chosen(key, values, f"{default:g}")
+    st.html(control("slider", label, key, values, value))
+    return float(value)
+
+
+def text_box(
+    label: str,
+    key: str,
+    hint: str = "",
+    default: str = "",
+    width: Width = "stretch",
+    link: str = "?",
+    suggestions: Sequence[str] = (),
+) -> str:
+    """A line of text. `link` is as in `select`."""
+    value = st.query_params.get(key) or default
+    st.html(control("box", label, key, link, value, hint, suggestions), width=width)
+    return value
+
+
+def number(
+    label: str, key: str, default: float | None = None, hint: str = "", width: Width = 160
+) -> float | None:
+    """A box for a number. Raises InputError, with the box drawn, if it holds anything else."""
+    text = st.query_params.get(key) or ("" if default is None else f"{default:.12g}")
+    st.html(control("box", label, key, "?", text, hint, numeric=True), width=width)
+    try:
+        if not text or math.isfinite(float(text)):
+            return float(text) if text else None
+    except ValueError:
+        pass
+    raise InputError(f"“{label}” takes a number, not {text[:40]!r}.")
+
+
+def _chosen(key: str, values: list[str], default: str | None) -> str:
+    return url.choice(key, lambda given: values[values.index(given)], default or values[0])
 
 
 @contextmanager
@@ -195,3 +240,8 @@ def progress() -> Iterator[Progress]:
 
     yield show
     slot.empty()
+
+
+def unless_superseded(task: str, done: float) -> None:
+    """Progress that shows nothing, and ends the page if its viewer has asked for another."""
+    st.session_state.get(task)  # Streamlit looks for a newer request whenever its state is read

@@ -20,17 +20,21 @@ ROWS_PER_SEQUENCE = 100
 PLAIN_ROWS = 6
 
 
-def heading(case: CaseStudy, models: list[str], user: str, plain: bool) -> Markup:
-    """The candidate, the outcome and each model's score and rank, under the case's sentences."""
-    space, sentences = case.space, case_story.sentences(case, models)
+def heading(
+    case: CaseStudy, models: list[str], user: str, plain: bool, ranked: bool = True
+) -> Markup:
+    """The candidate, the outcome and each model's score and rank, under the case's sentences.
+
+    Unless `ranked`, the sentences and ranks, which take longest, are left as room."""
+    space, sentences = case.space, case_story.sentences(case, models) if ranked else None
     changed = case.edits != case.before.edits
     scores = [
         {
             "model": model,
             "colour": space.colours[model],
             "description": space.capabilities(model).description,
-            "now": _standing(case, model),
-            "before": _standing(case.before, model) if changed else None,
+            "now": _standing(case, model, ranked),
+            "before": _standing(case.before, model, ranked) if changed else None,
         }
         for model in models
     ]
@@ -100,7 +104,7 @@ def history_table(
                 "repeat": seen.item[i] == case.candidate,
                 "ago": "added" if case.added[i] else _ago(case, i),
                 "cells": [column[i] for column in columns],
-                "hide": case.address(case.hiding(np.array([i]))) if editable else None,
+                "hide": case.hiding_link([i]) if editable else None,
             }
             for i in shown.tolist()
         ]
@@ -145,17 +149,17 @@ def influences(case: CaseStudy, model: str, links: bool) -> Markup:
                         "when": _occurrences(case, behaviours),
                         "width": round(100 * abs(effect) / reach),
                         "without": space.score(np.array(effects.logit - effect)),
-                        "hide": case.address(case.hiding(behaviours)) if links else None,
+                        "hide": case.hiding_link(behaviours.tolist()) if links else None,
                     }
                 )
     return render("influences", helps=sides[1], hurts=sides[-1], wording=space.wording)
 
 
-def _standing(case: CaseStudy, model: str) -> dict[str, Any]:
+def _standing(case: CaseStudy, model: str, ranked: bool) -> dict[str, Any]:
     logit, rank = case.effects(model).logit, None
     if case.space.capabilities(model).rescores:
         standing = case.standing(model)
-        rank = rank_text(standing.rank, standing.exact)
+        rank = rank_text(standing.rank, standing.exact) if ranked else "…"
     return {"logit": logit, "score": float(case.space.score(np.array(logit))), "rank": rank}
 
 

@@ -1,19 +1,27 @@
 """The cases worth opening: presets, search and the featured few."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from canviz.analysis.selection import PRESETS
+from canviz.analysis.selection import PRESETS, past_the_freaks
 from canviz.arrays import Array
-from canviz.report.result import Result
-from canviz.report.wording import count, model_label, quoted
+from canviz.report.html import render
+from canviz.report.panel import Panel, Parameter, Writer, address, link
+from canviz.report.result import Result, one_of
+from canviz.report.wording import count, model_label, quoted, shortened
+from canviz.views.case_search import Reading, readings
 from canviz.workspace import Workspace
 
 FEATURED = ("Confidently right", "Models disagree most", "Confidently wrong")
+FIRST_PRESET = PRESETS[0]
+ROWS = 50  # on a page of the table
+STEPS_AHEAD = 30  # that a browser can take before the page has caught up
+# What a step to another case leaves behind.
+_OF_ONE_CASE = dict.fromkeys(("hide", "add", "candidate", "set", "rival", "find", "rows"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,20 +33,19 @@ class CaseList(Result):
     preset: str
     search: str
     where: str | None
+    _among: tuple[int, ...] = ()
+    _sort: str = ""
 
     @cached_property
     def numbers(self) -> Array:
-        """The cases' numbers, in the preset's order."""
-        cases, items = self._space.data.cases, self._space.data.items
-        rows = self._space.case_numbers(self.preset, *self.models)
-        if self.where:
-            rows = rows[np.isin(rows, self._space.rows(self.where), kind="table")]
-        if text := self.search.strip():
-            named = items["id"] == text
-            for column in ("name", "category"):
-                named |= items[column].str.contains(text, case=False, regex=False)
-            rows = rows[(named.to_numpy()[cases.item] | (cases.table["user"] == text))[rows]]
-        return rows
+        """The cases' numbers, in order."""
+        key = CaseList, *self.models, *self._parameters.values()
+        return self._space.case_results.get(key, self._find)
+
+    @property
+    def search_hint(self) -> str:
+        """What can be searched for."""
+        return f"The {self._space.wording.user}'s id, or an item's id, name or category"
 
     @property
     def presets(self) -> list[str]:
@@ -49,8 +56,10 @@ class CaseList(Result):
         """Return how many cases there are, and what the preset means."""
         one, other = model_label(self.models[0]), model_label(self.models[-1])
         action = self._space.wording.action
+        kinds = "sure hits, disagreements" if len(self.models) > 1 else "sure hits"
         meanings = {
-            "Typical": "the most ordinary first, in error, agreement and history length",
+            "Worth reading": f"with {kinds} and sure misses in turn",
+            "Typical": "the most ordinary of each outcome in turn, by score and history length",
             "Models disagree most": f"ordered by how far {one} and {other} are apart",
             "Confidently wrong": f"where {one} leans the wrong way, the surest first",
             "Confidently right": f"that were {action} and that {one} favoured, the surest first",
@@ -59,12 +68,122 @@ class CaseList(Result):
             "Empty history": "with no behaviours at all",
             "All": "in the order of the run",
         }
-        matching = f" matching {quoted(self.search)}" if self.search else ""
-        return f"{count(len(self.numbers), 'case')}{matching}, {meanings[self.preset]}."
+        meaning = "as another page picked them" if self._among else meanings[self.preset]
+        if self._sort:
+            meaning = f"of the list {quoted(self.preset)}, sorted by a column"
+        matching = f" {self._readings[0].words}" if self._readings else ""
+        return f"{count(len(self.numbers), 'case')}{matching}, {meaning}."
 
     def table(self, limit: int | None = None) -> pd.DataFrame:
         """Return a row a case, with every model's score: all of them, or the first `limit`."""
-        space, rows = self._space, self.numbers[:limit]
+        return self._table(self.numbers[:limit])
+
+    def only(self, numbers: Iterable[int]) -> CaseList:
+        """Return the list of just these case `numbers`, in their order."""
+        return replace(self, _among=tuple(dict.fromkeys(map(self._space.case_number, numbers))))
+
+    def sorted_by(self, column: str) -> CaseList:
+        """Return the list in the order of a `column` of `table()`, or with "-" before it, the
+        reverse."""
+        one_of(column.removeprefix("-"), ["case", *self._table(np.arange(0))], "column")
+        return replace(self, _sort=column)
+
+    def after(self, number: int) -> int:
+        """Return the case that follows the case `number`. The list's ends meet."""
+        return int(self.numbers.take(self._place(number) + 1, mode="wrap"))
+
+    def headline(self) -> Panel:
+        """Return the verdict, and a link to each other meaning that the search may have."""
+        hint = "Click a row to open it." if len(self.numbers) else "Try another preset or search."
+        out = Writer().answer(self.verdict(), hint)
+        for other in self._readings[1:]:
+            if found := len(replace(self, search=other.search).numbers):
+                words = f"Or see the {count(found, 'case')} {other.words}"
+                out.html(link(shortened(words, 120), search=other.search, page=None))
+        return out.panel
+
+    def panel(self, page: int = 1) -> Panel:
+        """Return one `page` of the table, from 1. Each row leads to its case, in this list."""
+        total, pages = len(self.numbers), -(-len(self.numbers) // ROWS)
+        if not total:
+            return Writer().panel
+        page = min(max(page, 1), pages)
+        table = self._table(self.numbers[(page - 1) * ROWS : page * ROWS]).reset_index()
+        columns = self._columns(noted=table["note"].notna().any())
+        table["label"] = table["label"].map(self._space.wording.outcome)
+        if self._space.wording.clock:
+            table["time"] = table["time"].dt.strftime("%d %b %Y").str.lstrip("0")
+        cells = table[[column["name"] for column in columns]].fillna("")
+        turns = {"Previous rows": page - 1, "Next rows": page + 1}
+        html = render(
+            "case_list",
+            columns=columns,
+            rows=[
+                (address("case", case=row[0], **self._parameters), row)
+                for row in cells.itertuples(index=False)
+            ],
+            turns=[(words, address(page=to)) for words, to in turns.items() if 1 <= to <= pages],
+            span=((page - 1) * ROWS + 1, min(page * ROWS, total), total),
+        )
+        return Writer().html(html).panel
+
+    def steps(self, number: int) -> Panel:
+        """Return Previous, Next and the place in this list, for the case `number`."""
+        place = self._place(number)
+        near = np.arange(place - STEPS_AHEAD, place + STEPS_AHEAD + 1)
+        around = self.numbers.take(near, mode="wrap").tolist()
+        kept = _OF_ONE_CASE | self._parameters
+        named = [self.preset, self.search.strip(), self.where]
+        html = render(
+            "case_steps",
+            around=around,
+            steps=[
+                (words, step, address(case=around[STEPS_AHEAD + step], **kept))
+                for words, step in (("Previous", -1), ("Next", 1))
+            ],
+            place=place + 1,
+            total=len(self.numbers),
+            name="the cases picked" if self._among else ", ".join(filter(None, named)),
+            back=address("cases", **self._parameters, page=place // ROWS + 1),
+        )
+        return Writer().html(html).panel
+
+    @property
+    def _parameters(self) -> dict[str, Parameter]:
+        """How an address describes this list."""
+        among = ",".join(map(str, self._among))
+        return {
+            "list": None if among else self.preset,
+            "search": self.search,
+            "slice": self.where,
+            "among": among,
+            "sort": self._sort,
+        }
+
+    @cached_property
+    def _readings(self) -> list[Reading]:
+        return readings(self._space, self.search) if self.search.strip() else []
+
+    def _find(self) -> Array:
+        rows = np.array(self._among, int)
+        if not self._among:
+            rows = self._space.case_numbers(self.preset, *self.models)
+        if self.where:
+            rows = rows[np.isin(rows, self._space.rows(self.where), kind="table")]
+        if self._readings:
+            rows = rows[self._readings[0].matches[rows]]
+        if name := self._sort.removeprefix("-"):
+            column = self._table(rows).reset_index()[name]
+            if name == "user" and column.str.isdecimal().all():
+                column = column.str.zfill(40)  # so that 9 is before 10
+            rows = rows[column.sort_values(ascending=name == self._sort, kind="stable").index]
+        return rows
+
+    def _place(self, number: int) -> int:
+        return int(np.argmax(self.numbers == number))
+
+    def _table(self, rows: Array) -> pd.DataFrame:
+        space = self._space
         cases, items = space.data.cases, space.data.items
         return pd.DataFrame(
             {
@@ -80,28 +199,29 @@ class CaseList(Result):
             index=pd.Index(rows, name="case"),
         )
 
-    def grid(self, limit: int) -> tuple[pd.DataFrame, dict[str, dict[str, Any]]]:
-        """Return the first `limit` rows as the Cases page has them, and each column's "label"
-        and, for a score, its "color"."""
+    def _columns(self, noted: bool) -> list[dict[str, str | None]]:
         space, wording = self._space, self._space.wording
-        table = self.table(limit).reset_index()
+        colours = {f"{model}_score": space.colours[model] for model in self.models}
         labels = {"case": "Case", "user": wording.user.capitalize(), "name": "Candidate"}
-        columns = {name: {"label": label} for name, label in labels.items()}
-        columns["label"] = {"label": "Outcome"}
+        labels["label"] = "Outcome"
         for model in self.models:
-            label = f"{model_label(model)} {wording.score}".replace("score", "").strip()
-            columns[f"{model}_score"] = {"label": label, "color": space.colours[model]}
-        columns["history"] = {"label": "Behaviours"}
+            labels[f"{model}_score"] = f"{model_label(model)} {wording.score}"
+        labels["history"] = "Behaviours"
         if wording.clock:
-            columns["time"] = {"label": "When"}
-        if self.preset in ("Short history", "Empty history") and table["note"].notna().any():
-            columns["note"] = {"label": "Note"}
-        return table.assign(label=table["label"].map(wording.outcome))[list(columns)], columns
-
-    def around(self, number: int) -> tuple[int, int]:
-        """Return the cases before and after the case `number`. The list's ends meet."""
-        place = int(np.argmax(self.numbers == number))
-        return int(self.numbers[place - 1]), int(self.numbers[(place + 1) % len(self.numbers)])
+            labels["time"] = "When"
+        if noted and self.preset in ("Short history", "Empty history"):
+            labels["note"] = "Note"
+        return [
+            {
+                "name": name,
+                "label": label,
+                "kind": "of-score" if name in colours else f"of-{name}",
+                "colour": colours.get(name),
+                "sorted": {name: "ascending", f"-{name}": "descending"}.get(self._sort),
+                "link": address(sort=f"-{name}" if self._sort == name else name, page=None),
+            }
+            for name, label in labels.items()
+        ]
 
 
 def featured(space: Workspace, models: list[str]) -> dict[str, int]:
@@ -109,8 +229,8 @@ def featured(space: Workspace, models: list[str]) -> dict[str, int]:
     chosen: dict[str, int] = {}
     for preset in FEATURED if len(models) > 1 else ("Typical", *FEATURED[::2]):
         numbers = space.case_numbers(preset, *models)
-        # The very surest hits are freaks, with scores that no longer move.
-        skipped = len(numbers) // 20 if preset == "Confidently right" else 0
-        if fresh := [int(n) for n in numbers[skipped:][:3] if n not in chosen.values()]:
+        if preset == "Confidently right":
+            numbers = past_the_freaks(numbers)
+        if fresh := [int(n) for n in numbers[:3] if n not in chosen.values()]:
             chosen[preset] = fresh[0]
     return chosen

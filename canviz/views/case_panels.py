@@ -22,6 +22,7 @@ from canviz.report.wording import (
     SHAPLEY_NOTE,
     count,
     fixed,
+    in_order,
     model_label,
     quoted,
     score_text,
@@ -70,6 +71,8 @@ class CasePanels:
             choices["by"] = {"item": "By item", "category": "By category"}
         if self._ranks_by_popularity_too:
             choices["order_by"] = {"likely": "Most likely", "unusual": "Unusually suited"}
+        if self.is_long:
+            choices["rows"] = {"": f"First {case_html.ROWS_PER_SEQUENCE}", "all": "Every row"}
         if space.catalogue.pooled:
             known = len(space.catalogue.by_popularity)
             choices["pool"] = {"popular": f"{POOL:,} most popular", "all": f"All {known:,} items"}
@@ -84,6 +87,11 @@ class CasePanels:
     def is_loaded(self) -> bool:
         """Whether the models are in memory already."""
         return self._case.space.run.has_loaded(self.models)
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the sentences and ranks have been measured already."""
+        return case_story.is_told(self._case, self.models)
 
     @property
     def obstacle(self) -> str | None:
@@ -112,7 +120,7 @@ class CasePanels:
                 stored[field.name],
                 None
                 if field.kind == "number"
-                else data.vocabulary.values[field.name][:LISTED_VALUES],
+                else in_order(data.vocabulary.values[field.name][:LISTED_VALUES]),
             )
             for field in data.schema.case_fields
         }
@@ -121,10 +129,18 @@ class CasePanels:
         """Return the link from this page to the same case, with these of its `edits` replaced."""
         return self._case.address(replace(self._case.edits, **edits))
 
-    def heading(self) -> Panel:
-        """Return the sentences, each model's rank and score, and a link that undoes each edit."""
+    def rank(self, progress: Progress = silent) -> None:
+        """Measure the ranks and sentences of `heading()`, with `progress`. Returns nothing."""
         case = self._case
-        html = case_html.heading(case, self.models, case.facts["user"], self._plain)
+        case_story.sentences(case, self.models, progress)
+        for model in self._live:
+            case.before.standing(model).reporting(progress).measure()
+
+    def heading(self, ranked: bool = True) -> Panel:
+        """Return the sentences, each model's rank and score, and a link that undoes each edit.
+        Unless `ranked`, it is made at once, with room for the sentences and ranks."""
+        case = self._case
+        html = case_html.heading(case, self.models, case.facts["user"], self._plain, ranked)
         chips = [(re.sub("[“”]", "", e.words), e.undone) for e in case_story.list_edits(case)]
         if len(chips) > 1:
             chips.append(("Undo all", Edits()))

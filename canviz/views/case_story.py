@@ -6,6 +6,7 @@ import numpy as np
 
 from canviz.analysis.claims import Standing, find_claims
 from canviz.analysis.edits import Edits, item_row
+from canviz.progress import Progress, silent
 from canviz.report import story
 from canviz.report.wording import quoted, score_text, shortened
 from canviz.views.case_study import CaseStudy
@@ -20,12 +21,22 @@ class Edit:
     undone: Edits  # the case's other edits
 
 
-def sentences(case: CaseStudy, models: list[str]) -> list[str]:
+def sentences(case: CaseStudy, models: list[str], progress: Progress = silent) -> list[str]:
     """What can be said of the first of `models` on this case, and of how the second differs."""
+    key = sentences, case.number, case.edits, *models
+    return list(case.space.case_results.get(key, lambda: _sentences(case, models, progress)))
+
+
+def is_told(case: CaseStudy, models: list[str]) -> bool:
+    """Whether the `sentences` are at hand."""
+    return case.space.case_results.peek((sentences, case.number, case.edits, *models)) is not None
+
+
+def _sentences(case: CaseStudy, models: list[str], progress: Progress) -> list[str]:
     space = case.space
     live = space.having(models, "rescoring")
     if models[0] in live:
-        standings = [case.standing(model) for model in live]
+        standings = [case.standing(model).reporting(progress) for model in live]
         claims = find_claims(*standings)
         told = story.tell(
             _setting(case), dict(zip(live, map(_place, standings), strict=True)), claims

@@ -19,6 +19,7 @@ from canviz.arrays import Array
 from canviz.capabilities import Need, SelfAttentionSite, TermSite
 from canviz.data.batch import Batch
 from canviz.data.vocabulary import decode_target
+from canviz.errors import InputError
 from canviz.model import Attributions, Model, built_in, second_target
 from canviz.progress import Progress
 from canviz.report.panel import address
@@ -108,6 +109,14 @@ class CaseStudy:
         add = [added for number, added in enumerate(self.edits.add) if ~number not in origin]
         return replace(self.edits, hide=tuple(hide), add=tuple(add))
 
+    def hiding_link(self, behaviours: list[int]) -> str:
+        """A link that hides these behaviours too. It adds to whatever the address hides by then,
+        so that clicks that are quicker than the page all count."""
+        origin = self._origin[behaviours].tolist()
+        if min(origin) < 0:
+            return self.address(self.hiding(np.array(behaviours)))
+        return f"?case={self.number}&hide%2B={','.join(map(str, origin))}"
+
     def address(self, edits: Edits) -> str:
         """A link from this case's page to the same case with these edits."""
         return address(
@@ -116,6 +125,7 @@ class CaseStudy:
             add=[f"{self.space.units.index(unit)}:{item}" for unit, item in edits.add],
             candidate=edits.candidate,
             set=[f"{name}:{value}" for name, value in edits.fields],
+            find=None,
         )
 
     def changes(self, models: list[str]) -> pd.DataFrame:
@@ -269,6 +279,8 @@ class CaseStudy:
     def counterfactual(self, model: str, rival: str | None, progress: Progress) -> Counterfactual:
         """A few past items without which the candidate drops from the top ten, or below `rival`."""
         row = None if rival is None else item_row(self.space.data, rival)
+        if row == self.candidate:
+            raise InputError("The candidate cannot be its own rival. Choose another item.")
         catalogue = self.space.catalogue
         return self._measured(
             ("counterfactual", row),

@@ -39,10 +39,11 @@ def write_cases(
 ) -> None:
     """Links to cases, with an optional titled column of numbers. Padding of -1 is left out."""
     names, items = space.item_names, space.data.cases.item
+    listed = [int(number) for number in numbers if number >= 0]
+    among = ",".join(map(str, listed))
     rows: list[list[str]] = [
-        [link(f"{number}: {shortened(names[items[number]], 48)}", "case", case=int(number))]
-        for number in numbers
-        if number >= 0
+        [link(f"{n}: {shortened(names[items[n]], 48)}", "case", case=n, among=among)]
+        for n in listed
     ]
     for row, value in zip(rows, values[1] if values else (), strict=False):
         row.append(f"{value:.2f}")

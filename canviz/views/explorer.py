@@ -181,7 +181,8 @@ class Explorer:
         """Return the cases in the slice `where` that a `preset`, such as "Confidently wrong",
         picks for the `first` and `second` models.
 
-        `search` finds a user's id, an item's id, or part of an item's name or category.
+        `search` finds a user's id, or else an item's id, or else part of an item's name or
+        category. "user 7", "item 7" and "name 7" say which.
         """
         models = self.pair(first, second)
         self._space.case_numbers(preset, *models)  # an unknown preset fails here

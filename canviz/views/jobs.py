@@ -1,6 +1,8 @@
 """Training from the app: start a job, and see how far it has come."""
 
+import re
 from collections.abc import Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,10 @@ from canviz.errors import InputError
 from canviz.ingest.options import Inputs
 from canviz.nn.models import KINDS
 from canviz.report.panel import Panel, Writer
-from canviz.report.wording import model_label
+from canviz.report.wording import listed, model_label, quoted
 from canviz.runs.destination import work_folder
 from canviz.runs.writer import check_destination
-from canviz.training.job import Job, Order, start
+from canviz.training.job import Job, Order, every, start
 from canviz.training.recipe import DEFAULT_MODELS, load_recipe
 
 __all__ = [
@@ -23,9 +25,12 @@ __all__ = [
     "KINDS",
     "Inputs",
     "Job",
+    "every",
+    "free_name",
     "live_panel",
     "resume",
     "saved_work",
+    "summary",
     "train",
 ]
 
@@ -43,7 +48,26 @@ def train(
 
 def resume(job: Job) -> str:
     """Start a stopped job again from its saved work, and return the new job's key."""
-    return start(job.order)
+    mends = job.state == "finished" and Path(job.folder).resolve() == job.order.out.resolve()
+    return start(job.order.model_copy(update={"overwrite": mends or job.order.overwrite}))
+
+
+def free_name(data: Path, folder: Path) -> str:
+    """A name for a run of `data` that nothing in `folder` has, or is being trained to have."""
+    taken = {job.order.out for job in every().values() if job.state == "running"}
+    stem = re.sub(r"\W+", "-", data.name.partition(".")[0]).strip("-")[:60] or "run"
+    paths = (folder / f"{stem}-{n}" if n > 1 else folder / stem for n in count(1))
+    return next(path.name for path in paths if not path.exists() and path not in taken)
+
+
+def summary(job: Job) -> str:
+    """The job's name and state, its models and file, and when it was started."""
+    state = {"running": "is running", "cancelled": "was cancelled"}.get(job.state, job.state)
+    models = listed([model_label(name) for name in job.order.recipe.models])
+    return (
+        f"{quoted(Path(job.folder).name)} {state}: {models} on {job.order.inputs.data.name}, "
+        f"started {job.started:%d %b at %H:%M}."
+    )
 
 
 def saved_work(job: Job) -> Path | None:

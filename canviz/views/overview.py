@@ -79,7 +79,7 @@ class Overview(Result):
             {
                 "reason": reason,
                 "number": number,
-                "address": address("case", case=number),
+                "address": address("case", case=number, list=reason),
                 "name": space.item_names[cases.item[number]],
                 "detail": f"{space.wording.outcome(cases.label[number])}, after "
                 f"{count(cases.history_length[number], 'behaviour')}",

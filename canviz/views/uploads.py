@@ -1,6 +1,7 @@
 """Where uploaded files are kept while the server runs."""
 
 import atexit
+import secrets
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -14,18 +15,25 @@ if TYPE_CHECKING:
     from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 _PREFIX = "canviz-uploaded-"
+_paths: dict[str, Path] = {}
 
 
-def saved(upload: UploadedFile) -> Path:
-    """The path of a file that holds all of `upload`, under its own name."""
+def save(upload: UploadedFile) -> str:
+    """Keep all of `upload`, under its own name, and return the key by which to `find` it."""
+    key = secrets.token_hex(8)
     try:
-        path = _uploads().path / upload.file_id / Path(upload.name).name
-        path.parent.mkdir(exist_ok=True)
-        if not path.exists():
-            write_whole(path, upload.getvalue())
+        path = _uploads().path / key / Path(upload.name).name
+        path.parent.mkdir()
+        write_whole(path, upload.getvalue())
     except OSError as error:
         raise WriteError.of(upload.name, error) from error
-    return path
+    _paths[key] = path
+    return key
+
+
+def find(key: str) -> Path | None:
+    """The upload with this `key`, unless it was made to another server."""
+    return _paths.get(key)
 
 
 def remove_leftovers() -> None:

@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.app import WAIT, chromium, serving, settle
+from tests.support.app import WAIT, chromium, settle
 
 expect.set_options(timeout=30_000)
 
@@ -14,22 +14,10 @@ def browser():
         yield launched
 
 
-@pytest.fixture(scope="session")
-def demo_url():
-    with serving() as (address, _):
-        yield address
-
-
-@pytest.fixture(scope="session")
-def shop_url(shop_run):
-    with serving(shop_run) as (address, _):
-        yield address
-
-
 @pytest.fixture
 def visit(browser):
     """Opens a page as a new viewer. The test fails on any exception or request to another host."""
-    pages, strangers = [], []
+    pages, strangers, errors = [], [], []
 
     def open_page(address):
         def watch(request):
@@ -40,6 +28,7 @@ def visit(browser):
         page = browser.new_context(viewport={"width": 1280, "height": 1000}).new_page()
         page.set_default_timeout(WAIT)
         page.on("request", watch)
+        page.on("pageerror", lambda error: errors.append(error.message))
         page.goto(address)
         settle(page)
         pages.append(page)
@@ -49,4 +38,4 @@ def visit(browser):
     failed = [page.url for page in pages if page.get_by_test_id("stException").count()]
     for page in pages:
         page.context.close()
-    assert (failed, strangers) == ([], [])
+    assert (failed, strangers, errors) == ([], [], [])

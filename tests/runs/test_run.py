@@ -164,7 +164,7 @@ def test_a_mismatched_run_is_refused(copy, change, message):
 
 def test_a_download_opens_as_the_same_run(shop, tmp_path):
     zipfile.ZipFile(io.BytesIO(shop.run.zipped())).extractall(tmp_path)
-    assert canviz.open(tmp_path / "canviz-run").about == shop.about
+    assert canviz.open(tmp_path / "run").about == shop.about
 
 
 def test_nothing_is_overwritten_unasked(copy, tmp_path):

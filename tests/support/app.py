@@ -20,9 +20,10 @@ def free_port():
 
 
 @contextmanager
-def serving(*arguments, command=(sys.executable, "-m", "canviz"), **popen):
+def serving(*arguments, command=(sys.executable, "-m", "canviz"), port=None, **popen):
     """Yields the address that `canviz serve` prints, and its process."""
-    whole = [*command, "serve", *map(str, arguments), "--port", str(free_port()), "--no-browser"]
+    options = "--port", str(port or free_port()), "--no-browser"
+    whole = [*command, "serve", *map(str, arguments), *options]
     with subprocess.Popen(whole, stdout=subprocess.PIPE, text=True, **popen) as process:
         try:
             yield process.stdout.readline().removeprefix("canviz is at ").strip(), process
@@ -48,5 +49,5 @@ def settle(page):
     """Wait until the page has its answer and the script has stayed at rest for a moment."""
     page.locator(".cv-answer, .cv-error, [data-testid=stException]").first.wait_for(timeout=WAIT)
     for _ in range(2):
-        page.wait_for_timeout(200)
+        page.wait_for_timeout(100)
         page.locator("[data-test-script-state=notRunning]").wait_for(timeout=WAIT)

@@ -2,6 +2,8 @@
 
 import re
 
+from playwright.sync_api import expect
+
 from tests.support.app import settle
 
 
@@ -14,13 +16,48 @@ def plain(sentence):
 
 
 def press(page, words):
-    page.get_by_test_id("stMain").locator("button", has_text=words).first.click()
+    buttons = page.get_by_test_id("stMain").locator("button, .cv-switch a, .cv-button")
+    buttons.filter(has_text=re.compile(f"^{re.escape(words)}$"), visible=True).first.click()
     settle(page)
 
 
-def choose(page, label, option):
-    page.get_by_role("combobox", name=label).fill(option)
-    page.get_by_role("option", name=option).first.click()
+def go_to(page, name):
+    page.get_by_role("navigation", name="Pages").get_by_role("link", name=name, exact=True).click()
+    expect(page).to_have_title(f"{name} · canviz")
+    settle(page)
+
+
+def box(page, label, number=0):
+    return page.locator(f'[data-key][aria-label="{label}"]').nth(number)
+
+
+def choose(page, label, option, number=0):
+    box(page, label, number).select_option(label=option)
+    settle(page)
+
+
+def enter(page, label, text):
+    box(page, label).fill(text)
+    page.keyboard.press("Enter")
+    settle(page)
+
+
+def search_for(page, label, option):
+    """For the boxes that list items, and narrow the list as one types."""
+    page.get_by_role("combobox", name=label).last.fill(option)
+    before = page.url
+    page.get_by_role("listbox").get_by_role("option", name=option).first.click()
+    expect(page).not_to_have_url(before)
+    settle(page)
+
+
+def back(page):
+    page.go_back()
+    settle(page)
+
+
+def reload(page):
+    page.reload()
     settle(page)
 
 
