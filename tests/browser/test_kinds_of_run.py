@@ -9,12 +9,15 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from canviz.ingest.options import Inputs
+from canviz.training.pipeline import train_run
+from canviz.training.recipe import load_recipe
 from tests.support.app import free_port, settle
 from tests.support.clicks import answer, choose, go_to, plain, press
 from tests.support.own_model import opened
-from tests.support.planted import HOSTILE_NAMES
+from tests.support.planted import HOSTILE_NAMES, shop_log
 
-KINDS = ("shop", "family", "own", "recording", "named heads")
+KINDS = ("shop", "family", "impressions", "own", "recording", "named heads")
 HIDE_AT = "t => { setTimeout(() => document.querySelector('.cv-rows a').click(), t - Date.now()) }"
 JUMP = """(to) => {
     history.pushState({}, "", to);
@@ -30,11 +33,22 @@ VIEWS = [
 
 
 @pytest.fixture(scope="module")
-def links(shop_run, family_run):
+def impressions_run(tmp_path_factory, small_recipe):
+    folder, log = tmp_path_factory.mktemp("impressions"), shop_log().drop(columns="behaviour")
+    log.assign(clicked=(log.index % 3 == 0) * 1).to_csv(folder / "shown.csv", index=False)
+    recipe = load_recipe(small_recipe, ["din"], 1)
+    return train_run(Inputs(data=folder / "shown.csv"), recipe, folder / "run").folder
+
+
+@pytest.fixture(scope="module")
+def links(shop_run, family_run, impressions_run):
     command = [sys.executable, "-m", "tests.browser.notebook", str(free_port())]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(
-        [*command, shop_run, family_run], text=True, cwd=Path(__file__).parents[2], **pipes
+        [*command, shop_run, family_run, impressions_run],
+        text=True,
+        cwd=Path(__file__).parents[2],
+        **pipes,
     ) as process:
         printed = (line.split()[-1] for line in process.stdout if line.startswith("canviz is at"))
         yield dict(zip(KINDS, printed, strict=False))
@@ -93,8 +107,14 @@ def test_two_targets_co_action_and_a_shift_between_slices(visit, links, family):
     assert_inert(page)
 
 
-def test_a_recording_and_heads_that_earn_names(visit, links):
-    page = visit(links["recording"])
+def test_real_impressions_a_recording_and_heads_that_earn_names(visit, links):
+    page = visit(links["impressions"])
+    go_to(page, "Case")
+    expect(page.locator("[data-model]")).to_contain_text("Probability")
+    go_to(page, "Launch")
+    press(page, "The A/B test")
+    expect(page.get_by_text("as in the run's held-out period")).to_be_visible()
+    page.evaluate(JUMP, links["recording"])
     expect(page.locator(".cv-idle")).to_contain_text(["Training", "Compare"])
     go_to(page, "Cases")
     page.locator(".cv-list tbody tr").first.click()

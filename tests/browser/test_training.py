@@ -22,7 +22,7 @@ from tests.support.planted import joined, prepared_rows, shop_items, shop_log
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("work")
-    # Real impressions of over 2,000 items, with a number among the fields, and unclear dates.
+    # Prepared rows of over 2,000 items, with a number among the fields, and unclear dates.
     rows = joined(prepared_rows(rows=4_000, items=2_400))
     rows["basket"] = np.round(np.random.default_rng(0).random(len(rows)) * 90, 2)
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.index // 400, "D")
@@ -83,7 +83,7 @@ def train_cancel_and_resume(page, other, folder):
         expect(page.get_by_role("link", name=f"{model} \u00d7")).to_have_count(0)
     enter(page, "Save in runs/ as", "spring")
     form = page.url
-    enter(page, "Epochs", "100")
+    enter(page, "Epochs", "30")
     press(page, "Train")
     expect(page.locator(".js-plotly-plot")).to_be_visible(timeout=WAIT)
     press(page, "Cancel")
@@ -108,10 +108,10 @@ def train_cancel_and_resume(page, other, folder):
     expect(other.get_by_text("spring finished")).to_be_visible()
 
 
-def read_a_run_of_impressions(page):
+def read_a_run_of_many_items(page):
     go_to(page, "Case")
     expect(answer(page)).to_contain_text("most popular")
-    expect(page.locator("[data-model]")).to_contain_text(["Probability"])
+    expect(page.locator("[data-model]")).to_have_count(1)
     expect(page.locator(".cv-idle")).to_contain_text(["Compare"])
     press(page, "What if")
     box(page, "Change a field").select_option("basket")
@@ -148,8 +148,8 @@ def test_from_files_to_a_run_whose_links_outlast_the_server(visit, folder, tmp_p
         page, other = visit(f"{address}/data"), visit(f"{address}/data")
         correct_the_roles(other)
         train_cancel_and_resume(page, other, folder)
-        assert canviz.open(folder / "runs" / "spring").about.source.negatives == "real"
-        read_a_run_of_impressions(page)
+        assert len(canviz.open(folder / "runs" / "spring").data.cases) == 400
+        read_a_run_of_many_items(page)
         results, link = run_the_launch_checks(page), page.url
         go_to(page, "Data")
         press(page, "This run")
