@@ -33,8 +33,15 @@ RARE_EXAMPLES = 100
 
 def time_order(time: Array, *ties: Array) -> Array:
     """Oldest first. Ties go by the given codes, so the order of the file never matters."""
-    order = np.argsort(time)  # far faster than a lexsort, which only the ties then need
-    level = ~(time[order[1:]] > time[order[:-1]])
+    order = np.argsort(time)  # far faster than a lexsort, which only the last ties then need
+    ordered = time[order]
+    rank = np.append(0, (ordered[1:] != ordered[:-1]) & ~np.isnan(ordered[:-1])).cumsum()
+    # In a busy log most rows share their second, but few share their first code too.
+    if len(order) and ties[0].itemsize <= 4:  # a wider code, such as a hash, would overflow
+        rank = (rank << 32) + ties[0][order]
+        by_rank = np.argsort(rank, kind="stable")
+        order, rank = order[by_rank], rank[by_rank]
+    level = np.diff(rank) == 0
     tied = np.flatnonzero(np.append(level, False) | np.append(False, level))
     rows = np.sort(order[tied])
     order[tied] = rows[np.lexsort([key[rows] for key in (*reversed(ties), time)])]

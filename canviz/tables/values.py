@@ -26,7 +26,8 @@ def by_distinct(column: Column, parse: Callable[[pd.Series], Array]) -> Array:
 
 def exact_ids(texts: pd.Series) -> pd.Series:
     """Ids as written, except that 123.0 is 123: a float column has only added the zero."""
-    return texts.str.replace(r"^(-?\d+)[.,](?:00?|0{4,})$", r"\1", regex=True).str.normalize("NFC")
+    ids = texts.str.replace(r"^(-?\d+)[.,](?:00?|0{4,})$", r"\1", regex=True)
+    return ids if ids.dropna().str.isascii().all() else ids.str.normalize("NFC")  # which is slow
 
 
 def categories(

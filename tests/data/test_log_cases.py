@@ -143,3 +143,13 @@ def test_sampling_keeps_whole_users_and_reports_the_rest(tmp_path):
 def test_events_are_ordered_by_time_and_then_by_their_codes(events):
     time, *codes = np.array(events, float).reshape(-1, 3).T
     assert time_order(time, *codes).tolist() == sorted(range(len(events)), key=events.__getitem__)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 500])
+@pytest.mark.parametrize("unknown", [0, 0.2, 1])
+@pytest.mark.parametrize("kind", [np.int8, np.int32, np.uint64])
+def test_time_order_is_a_sort_by_time_then_by_each_code(rows, unknown, kind):
+    random = np.random.default_rng(0)
+    time = np.where(random.random(rows) < unknown, np.nan, random.integers(40, size=rows) / 4)
+    user, item = random.integers(-1, 4, (2, rows)).astype(kind)
+    np.testing.assert_array_equal(time_order(time, user, item), np.lexsort([item, user, time]))
