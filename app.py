@@ -4,6 +4,7 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from canviz.ui.access import Guard
+from canviz.ui.preload import Preload
 from canviz.ui.shell import main
 
-app = st.App(main, middleware=[Middleware(Guard)])
+app = st.App(main, middleware=[Middleware(Guard), Middleware(Preload)])

@@ -4,34 +4,47 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from functools import partial
+from urllib.parse import urljoin, urlsplit
 
 import psutil
 from playwright.sync_api import Browser, Page
 
 from benchmarks.common import FOLDER, PEER_PYTHON, record
-from tests.support.app import chromium, free_port, wait_for_port
+from tests.support.app import chromium, free_port, settle, wait_for_port
+from tests.support.clicks import click_mark
 
-LAUNCHES = 3
-CLICKS = 20
+LAUNCHES = 5
+ROUNDS = 3  # the peer and canviz take turns, so that both meet the same load on the machine
+CLICKS = 8
 READING_MS = 1_000
 PLOTLY = ".js-plotly-plot .main-svg"
+AT_ONCE = [".cv-case", ".cv-history"]  # cards, table and gate strip
+WHOLE = [*AT_ONCE, ".cv-answer"]
+PEERS_ROW = ["[id^=contributions-graph] .js-plotly-plot", "div[id^=contributions-table-] table"]
 
-# From the click until each of the watched parts has changed and the next frame is painted.
-TIME_CLICK = """async ([button, watched]) => {
+# From the next click until each of the watched parts has changed and the next frame is painted.
+START_WATCH = """(watched) => {
     const read = () => watched.map((selector) => document.querySelector(selector)?.textContent);
     const frame = () => new Promise(requestAnimationFrame);
-    const before = read(), began = performance.now();
-    button.click();
-    while (read().some((text, n) => !text || text === before[n])) {
-        if (performance.now() - began > 5000) return null;
-        await frame();
-    }
-    await new Promise((painted) => setTimeout(painted));
-    return performance.now() - began;
+    const before = read();
+    window.watch = new Promise((clicked) => {
+        for (const type of ["mouseup", "click"]) {
+            addEventListener(type, () => clicked(performance.now()), { capture: true, once: true });
+        }
+    }).then(async (began) => {
+        while (read().some((text, n) => !text || text === before[n])) {
+            if (performance.now() - began > 5000) return null;
+            await frame();
+        }
+        await new Promise((painted) => setTimeout(painted));
+        return performance.now() - began;
+    });
 }"""
+Times = list[float | None]
 
 
 @contextmanager
@@ -61,14 +74,69 @@ def launched(
             process.terminate()
 
 
-def click_times(page: Page, button: str, watched: list[str], pause: int) -> dict[str, int]:
+def timed(page: Page, click: Callable[[], object], watched: list[str]) -> float | None:
+    page.evaluate(START_WATCH, watched)
+    click()
+    return page.evaluate("watch")
+
+
+def clicks(page: Page, button: str, watched: list[str], pause: int) -> Times:
+    """The first click warms up, and does not count."""
     taken = []
-    for _ in range(CLICKS + 2):
+    for _ in range(CLICKS + 1):
         page.wait_for_timeout(pause)
-        handle = page.locator("button", has_text=button).first.element_handle()
-        taken.append(page.evaluate(TIME_CLICK, [handle, watched]))
-    taken = [ms for ms in taken[2:] if ms]
-    return {"median_ms": round(statistics.median(taken)), "slowest_ms": round(max(taken))}
+        click = partial(page.locator(button).first.evaluate, "button => button.click()")
+        taken.append(timed(page, click, watched))
+    return taken[1:]
+
+
+def summary(taken: Times) -> dict[str, int]:
+    """A click that changes nothing, as when the peer draws the same row again, has no time."""
+    found = [ms for ms in taken if ms]
+    return {"median_ms": round(statistics.median(found)), "slowest_ms": round(max(found))}
+
+
+def open_page(page: Page, link: str) -> None:
+    page.goto(urljoin(page.url, link))
+    settle(page)
+
+
+def case_clicks(page: Page, turn: int) -> Iterator[tuple[str, Times]]:
+    """No case is opened twice, and neighbours in this list share no history."""
+    parts = iter(range(1 + 10 * turn, 100))
+    for name, button, watched, pause in (
+        ("next_case", "[data-name=Next]", WHOLE, READING_MS),
+        ("next_case_with_no_pause", "[data-name=Next]", WHOLE, 0),
+        ("next_case_at_once", "[data-name=Next]", AT_ONCE, 0),
+        ("previous_case", "[data-name=Previous]", WHOLE, 0),
+        ("previous_case_at_once", "[data-name=Previous]", AT_ONCE, 0),
+        ("hide", ".cv-row a", [".cv-history", ".cv-story:has(.cv-answer) + .cv-case"], 0),
+        ("hide_at_once", ".cv-row a", [".cv-history"], 0),
+    ):
+        open_page(page, f"cases?page={next(parts)}")
+        page.locator(".cv-list tbody a").nth(25).click()
+        page.locator(".cv-story .cv-answer").wait_for()
+        yield name, clicks(page, button, watched, pause)
+    for name, watched in (("row_of_cases", WHOLE), ("row_of_cases_at_once", AT_ONCE)):
+        open_page(page, f"cases?page={next(parts)}")
+        taken = []
+        for row in range(CLICKS + 1):
+            link = page.locator(".cv-list tbody a").nth(3 * row)
+            taken.append(timed(page, partial(link.evaluate, "row => row.click()"), watched))
+            page.go_back()
+            page.locator(".cv-list").wait_for()
+            settle(page)
+        yield name, taken[1:]
+
+
+def gate_clicks(page: Page, turn: int) -> Times:
+    open_page(page, "gates")
+    taken, bars = [], ".js-plotly-plot >> nth=0 >> .barlayer .point"
+    for gate in range(turn * (CLICKS + 1), (turn + 1) * (CLICKS + 1)):
+        click = partial(click_mark, page, f"{bars} >> nth={gate}")
+        taken.append(timed(page, click, [".stMain .cv-table"]))
+        settle(page)
+    return taken[1:]
 
 
 def bare_page(browser: Browser) -> dict[str, object]:
@@ -96,7 +164,7 @@ def bare_page(browser: Browser) -> dict[str, object]:
             ):
                 page.goto(f"http://127.0.0.1:{port}/{query}")
                 page.locator(watched).wait_for()
-                found[name] = click_times(page, "Next", [watched], 300)
+                found[name] = summary(clicks(page, "button:has-text('Next')", [watched], 300))
         finally:
             process.terminate()
     return found
@@ -120,23 +188,23 @@ def main() -> None:
                 name: round(statistics.median(run[n] for run in runs), 2)
                 for name, runs in launches.items()
             }
-        with launched(browser, ours) as (page, _, process):
-            page.get_by_role("link", name="Case", exact=True).click()
-            page.locator(".cv-rows").first.wait_for()
-            # Neighbouring cases can share a history, but not its effects.
-            watched = [".cv-answer", ".cv-history"]
-            result["next_case"] = click_times(page, "Next", watched, READING_MS)
-            result["next_case_with_no_pause"] = click_times(page, "Next", watched, 0)
-            for name in ("Gates", "Heads", "Attention", "Compare", "Cases"):
-                page.get_by_role("link", name=name, exact=True).first.click()
-                page.wait_for_timeout(1_500)
+        taken: dict[str, Times] = defaultdict(list)
+        with (
+            launched(browser, ours) as (page, _, process),
+            launched(browser, commands["explainerdashboard"]) as (peer, _, _),
+        ):
+            for turn in range(ROUNDS):
+                peer.bring_to_front()
+                random = "button:has-text('Random')"
+                taken["explainerdashboard_next_row"] += clicks(peer, random, PEERS_ROW, READING_MS)
+                page.bring_to_front()
+                for name, times in case_clicks(page, turn):
+                    taken[name] += times
+                taken["gate"] += gate_clicks(page, turn)
+            for name in ("heads", "attention", "compare"):
+                open_page(page, name)
             result["server_memory_mb"] = process.memory_info().rss // 2**20
-        with launched(browser, commands["explainerdashboard"]) as (page, _, _):
-            watched = [
-                "[id^=contributions-graph] .js-plotly-plot",
-                "div[id^=contributions-table-] table",
-            ]
-            result["explainerdashboard_next_row"] = click_times(page, "Random", watched, READING_MS)
+        result |= {name: summary(times) for name, times in taken.items()}
         result["bare_streamlit_page"] = bare_page(browser)
     record("app", result)
 

@@ -26,6 +26,7 @@ def strip_image(values: Array, heads: int, signed: bool) -> str:
     return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
 
 
+@cache
 def css_gradient(signed: bool) -> str:
     """The strip's colour scale, for its key."""
     return f"linear-gradient(to right, {', '.join(str(colour) for _, colour in _scale(signed))})"

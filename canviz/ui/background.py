@@ -28,6 +28,18 @@ def real_request() -> Iterator[None]:
         _requests.discard(request)
 
 
+def prepare_overview(explorer: Explorer) -> None:
+    """A browser takes a second to load Streamlit. Meanwhile, work out the first page."""
+
+    def prepare(progress: Progress) -> None:
+        overview = explorer.overview()
+        for step in (overview.bars_panel, lambda: overview.figure().to_json(), overview.sentences):
+            progress("Preparing", 0)
+            step()
+
+    later(prepare, 0)
+
+
 def warm_up(explorer: Explorer) -> None:
     """The first page draws without torch. Load it, and the models, while that page is read."""
 

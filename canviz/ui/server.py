@@ -21,7 +21,7 @@ import canviz
 from canviz.errors import InputError
 from canviz.interrupts import exiting_cleanly
 from canviz.locations import APP_FOLDER
-from canviz.ui import access, library, proxies
+from canviz.ui import access, background, library, proxies
 from canviz.views import uploads
 from canviz.views.explorer import Explorer
 
@@ -72,6 +72,7 @@ def serve(
     else:
         library.set_default(explorer)
         _running.append(server := _start(host, port, url))
+        background.prepare_overview(explorer)
     if url:
         proxies.name(url, server.port)
     everywhere = host in ("0.0.0.0", "::")  # noqa: S104

@@ -75,21 +75,7 @@ def history_table(
     if top_effect < 0.01:  # long histories spread it thin
         digits = 5 if top_effect < 0.001 else 4
     editable = space.capabilities(models[0]).rescores
-    columns = [
-        list(
-            zip(
-                _spelt_attention(
-                    e, space.capabilities(model).normalised, 2 if top_share < 0.02 else 1
-                ),
-                (100 * e.share / top_share).round().tolist(),
-                e.removal.tolist(),
-                (50 * np.abs(e.removal) / top_effect).round().tolist(),
-                e.disagrees.tolist(),
-                strict=True,
-            )
-        )
-        for model, e in zip(models, effects, strict=True)
-    ]
+    columns = [_cells(case, model, top_share, top_effect, digits) for model in models]
     categories = space.data.items["category"].array.take(seen.item).to_numpy(na_value="")
     details = _spelt_details(case)
     sections = []
@@ -97,15 +83,15 @@ def history_table(
         behaviours = ordered[case.batch.sequence[ordered] == number]
         shown = behaviours if every_row else behaviours[:ROWS_PER_SEQUENCE]
         rows = [
-            {
-                "name": space.item_names[seen.item[i]],
-                "category": categories[i],
-                "details": details[i] if details else "",
-                "repeat": seen.item[i] == case.candidate,
-                "ago": "added" if case.added[i] else _ago(case, i),
-                "cells": [column[i] for column in columns],
-                "hide": case.hiding_link([i]) if editable else None,
-            }
+            (
+                space.item_names[seen.item[i]],
+                categories[i],
+                details[i] if details else "",
+                seen.item[i] == case.candidate,
+                "added" if case.added[i] else _ago(case, i),
+                [column[i] for column in columns],
+                case.hiding_link([i]) if editable else None,
+            )
             for i in shown.tolist()
         ]
         section = {"unit": unit, "count": len(behaviours), "rows": rows, "image": None}
@@ -125,7 +111,6 @@ def history_table(
         no_gates=space.lacks(models[0], "gate heads"),
         maps=any(e.maps is not None for e in effects),
         notes=[" ".join(notes) for model in models if (notes := case.notes(model))],
-        digits=digits,
         mattered=mattered,
         reach=reach,
         gradient=css_gradient(mattered),
@@ -153,6 +138,34 @@ def influences(case: CaseStudy, model: str, links: bool) -> Markup:
                     }
                 )
     return render("influences", helps=sides[1], hurts=sides[-1], wording=space.wording)
+
+
+def _cells(
+    case: CaseStudy, model: str, top_share: float, top_effect: float, digits: int
+) -> list[tuple[Any, ...]]:
+    """For each behaviour, all that the template needs for one model's two columns."""
+    effects, shape = case.effects(model), case.space.capabilities(model)
+    attends, rescores, colour = shape.has_attention, shape.rescores, case.space.colours[model]
+    rows = zip(
+        _spelt_attention(effects, shape.normalised, 2 if top_share < 0.02 else 1),
+        (100 * effects.share / top_share).round().tolist(),
+        effects.removal.tolist(),
+        effects.disagrees.tolist(),
+        (50 * np.abs(effects.removal) / top_effect).round().tolist(),
+        strict=True,
+    )
+    return [
+        (
+            colour,
+            shape,
+            attention if attends else None,
+            share,
+            signed(effect, digits) if rescores else None,
+            ("cv-up" if effect > 0 else "cv-down") + (" cv-apart" if disagrees else ""),
+            size,
+        )
+        for attention, share, effect, disagrees, size in rows
+    ]
 
 
 def _standing(case: CaseStudy, model: str, ranked: bool) -> dict[str, Any]:
