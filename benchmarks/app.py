@@ -1,5 +1,6 @@
 """Launch to first chart, and click to repaint, in headless Chromium beside the best peers."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -57,7 +58,11 @@ def launched(
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
     began = time.perf_counter()
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([*command, str(port)], **quiet) as process:
+    # The peers were compiled when pip installed them, so canviz's checkout may be too.
+    compiling = {
+        key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"
+    }
+    with subprocess.Popen([*command, str(port)], env=compiling, **quiet) as process:
         try:
             wait_for_port(port, process)
             page.goto(f"http://127.0.0.1:{port}", wait_until="commit")

@@ -58,7 +58,7 @@ def memory_over_views(browser: Browser) -> dict[int, int]:
         page.goto(f"{address}/case?case=0")
         found = {}
         for view in range(1, VIEWS + 1):
-            page.get_by_role("button", name="Next").click(timeout=WAIT)
+            page.get_by_role("link", name="Next", exact=True).click(timeout=WAIT)
             page.get_by_role("heading", name=f"Case {view}", exact=True).wait_for(timeout=WAIT)
             if view in (10, 100, 250, 500, 750, VIEWS):
                 found[view] = psutil.Process(process.pid).memory_info().rss // 2**20

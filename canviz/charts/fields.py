@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from canviz.arrays import Array
-from canviz.charts.style import DIVERGING, figure, labelled, literal
+from canviz.charts.style import DIVERGING, NEUTRAL, figure, labelled, literal
 
 
 def pair_matrix(
@@ -16,7 +16,8 @@ def pair_matrix(
     signed: bool = False,
     marked: Array | None = None,
 ) -> go.Figure:
-    """A row for each attending field. The diagonal is blank: no field attends to itself."""
+    """A row for each attending field. No field attends to itself, so the diagonal is crossed out:
+    a blank would look like the strongest value on a dark page."""
     count, reach = len(fields), max(float(np.abs(values).max()), 1e-6)
     names = [name if len(name) <= 20 else f"{name[:19]}…" for name in fields]
     cells = go.Heatmap(
@@ -41,10 +42,18 @@ def pair_matrix(
         marker={"color": "#1f2430", "size": 5, "line": {"color": "white", "width": 1}},
         hoverinfo="skip",
     )
+    diagonal = go.Scatter(
+        x=np.arange(count),
+        y=np.arange(count),
+        mode="markers",
+        marker={"symbol": "x-thin", "size": 7, "line": {"color": NEUTRAL, "width": 1}},
+        hoverinfo="skip",
+    )
     x = labelled(names, tickangle=-45, range=[-0.5, count - 0.5])
     y = labelled(names, range=[count - 0.5, -0.5])
     heading = {"text": title, "font": {"size": 14}, "x": 0}
-    return figure([cells, dots], 170 + 20 * max(count, 8), x, y, showlegend=False, title=heading)
+    layout = {"showlegend": False, "title": heading, "plot_bgcolor": "#E4E6E9"}
+    return figure([cells, dots, diagonal], 170 + 20 * max(count, 8), x, y, **layout)
 
 
 def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:

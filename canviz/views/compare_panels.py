@@ -10,7 +10,7 @@ from canviz.report.html import part
 from canviz.report.panel import Panel, Writer, address
 from canviz.report.result import one_of
 from canviz.report.standing import beside_rules
-from canviz.report.wording import fixed, model_label, shortened, signed, with_interval
+from canviz.report.wording import fixed, in_order, model_label, shortened, signed, with_interval
 from canviz.views import quality
 from canviz.views.comparison import LATENCY_CANDIDATES, NOT_JUDGED, Comparison
 
@@ -138,7 +138,9 @@ class ComparePanels:
             "main": table[~family.str.startswith("Field ")],
             "wins": table[table["better"].isin(self.comparison.models)],
             **{
-                name: table[family == name] for name in family.unique() if name.startswith("Field ")
+                name: table.loc[in_order(table.index[family == name])]
+                for name in family.unique()
+                if name.startswith("Field ")
             },
         }
 
