@@ -16,6 +16,10 @@ Need = Literal[
     "gates",
     "gate heads",
     "heads",  # of either sort
+    "experts",
+    "hidden units",
+    "history",
+    "empty history",
     "fields",
     "co-action",
     "second target",
@@ -51,6 +55,7 @@ class AttentionSite(Site):
     type: Literal["attention"] = "attention"
     maps: tuple[str, ...] = ()  # where there are several; the attention is their mean
     normalised: bool = True  # the weights come from a softmax
+    of_layers: bool = False  # it only sums up the heads of the layers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,14 +63,20 @@ class SelfAttentionSite(Site):
     """One layer of attention among tokens. Traced as [cases, heads, queries, keys].
 
     The tokens are `fields`, or else the sequence's behaviours, oldest first and then padding.
-    With `candidate`, that is the last token, and a layer may have no other query.
+    With `candidate`, one more token comes last, and a layer may have no other query. That is the
+    candidate, unless the `reader` is a summary token.
     """
 
     type: Literal["self-attention"] = "self-attention"
     heads: int = 1
     fields: tuple[str, ...] = ()
     candidate: bool = False
-    newest_reads: bool = False  # of the behaviours' queries, only the newest reaches the score
+    reader: Literal["candidate", "summary token", "newest behaviour"] | None = None
+
+    @property
+    def reading_query(self) -> str | None:
+        """The one query that reaches the score, or None if every behaviour's does."""
+        return self.reader or ("candidate" if self.candidate else None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +88,19 @@ class GateSite(Site):
     heads: int = 1
     initial: float | None = None  # where the gates stood before training
     limits: tuple[float, float] = (0, 1)  # shut and fully open; a trace scales them to 0 and 1
-    experts: bool = False  # they are one softmax, over the experts that `fields` names
+    bounded: bool = True  # else they never open fully, and the upper limit is only a scale
+    experts: bool = False  # they are a router: one softmax, over the experts that `fields` names
+    tasks: tuple[str, ...] = ()  # which outputs they reach, of a model that has several
+
+    @property
+    def width(self) -> int:
+        """How many gates there are."""
+        return len(self.fields)
+
+    @property
+    def dimension_heads(self) -> Array:
+        """[width]: the head of each gate."""
+        return np.arange(self.width) // (self.width // self.heads)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +109,7 @@ class HiddenSite(Site):
 
     type: Literal["hidden"] = "hidden"
     width: int
-    rate: str  # the recipe option that sets how fast they learn
+    rate: str = ""  # the recipe option that sets how fast they learn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,8 +165,9 @@ class Capabilities:
     exportable: bool = False
     hiding: str = ""  # how a behaviour is hidden, where the others may not keep their places
     inexact_ranks: str = ""  # why rivals cannot be scored exactly, in words that follow its name
-    likely_gates: str = ""  # what a user who named none might name
-    likely_attention: str = ""
+    reads_history: bool = True
+    takes_empty_history: bool = True
+    found: tuple[str, ...] = ()  # in a user's model: a line on each thing found, or left out
 
     def of_type[S: Site](self, site_type: type[S]) -> list[S]:
         """The model's sites of `site_type`, in order."""
@@ -180,7 +204,7 @@ class Capabilities:
 
     @property
     def gates(self) -> list[GateSite]:
-        """All have one width and one number of heads. Gates are numbered through each in turn."""
+        """The sites of gates, `behaviour_gates` first. Gates are numbered through each in turn."""
         return self.of_type(GateSite)
 
     @property
@@ -189,52 +213,69 @@ class Capabilities:
         return bool(self.gates)
 
     @property
+    def routers(self) -> list[GateSite]:
+        """The sites that share a case or a behaviour out among experts."""
+        return [site for site in self.gates if site.experts]
+
+    @property
+    def behaviour_gates(self) -> list[GateSite]:
+        """The gates that a history's table shows, and whose heads are compared: one site at most
+        for each sequence, all of one width and one number of heads."""
+        found: list[GateSite] = []
+        for site in self.gates:
+            like = (site.width, site.heads) == (self.gates[0].width, self.gates[0].heads)
+            if site.experts or not like or site.sequence in (None, *(s.sequence for s in found)):
+                break
+            found.append(site)
+        return found
+
+    @property
     def has_behaviour_gates(self) -> bool:
-        """Whether the gates are on behaviours, where a head can respond to one."""
-        return any(site.sequence is not None for site in self.gates)
+        """Whether there are gates on behaviours, where a head can respond to one."""
+        return bool(self.behaviour_gates)
 
     @property
     def gate_scopes(self) -> list[str]:
-        """The sequence or field of each site of gates."""
+        """The name of each site of gates: its sequence, field or submodule."""
         return [site.scope for site in self.gates]
 
     @property
-    def gate_width(self) -> int:
-        """How many gates a site has."""
-        return len(self.gates[0].fields)
+    def gate_sites(self) -> Array:
+        """[gates]: the number of each gate's site."""
+        return np.repeat(np.arange(len(self.gates)), [site.width for site in self.gates])
 
     @property
-    def gate_heads(self) -> int:
-        """How many heads they are divided among."""
-        return self.gates[0].heads
+    def head_gates(self) -> list[Array]:
+        """The gates' numbers, for each head of each site in turn. An expert is a head."""
+        by_site = zip(self.gates, self.by_gate_site(np.arange(len(self.gate_sites))), strict=True)
+        return [head for site, numbers in by_site for head in np.split(numbers, site.heads)]
 
-    @property
-    def dimension_heads(self) -> Array:
-        """[gate width]: the head of each of a site's gates."""
-        return np.arange(self.gate_width) // (self.gate_width // self.gate_heads)
-
-    @property
-    def head_gates(self) -> Array:
-        """[gate sites x heads, gates of one head]: the gates' numbers."""
-        sites = len(self.gates)
-        return np.arange(sites * self.gate_width).reshape(sites * self.gate_heads, -1)
+    def by_gate_site(self, values: Array) -> list[Array]:
+        """`values` [gates, ...], divided among the sites of gates."""
+        return np.split(values, np.cumsum([site.width for site in self.gates])[:-1])
 
     def _unmet(self, need: Need) -> str | None:
         match need:
+            case "history" | "attention" if not self.reads_history:
+                return "reads no history"
+            case "empty history" if not self.takes_empty_history:
+                return "fails on an empty history, which this is measured from"
             case "attention" if not self.has_attention:
-                what = "attention over the history" if self.built_in else "attention"
-                return self._absent(what, self.likely_attention)
+                return self._absent("attention over the history")
             case "attention heads" if not self.attention_layers:
                 return "has no attention heads"
             case "gates" if not self.gates:
-                return self._absent("gates", self.likely_gates)
+                return self._absent("gates")
             case "heads" if not self.attention_layers:
                 return self._unmet("gate heads")
             case "gate heads" if not self.gates:
-                what = "gates" if self.attention_layers else "gates or heads"
-                return self._absent(what, self.likely_gates)
+                return self._absent("gates" if self.attention_layers else "gates or heads")
             case "gate heads" if not self.has_behaviour_gates:
-                return "has no heads: its gates are on fields"
+                return f"has no heads: its gates are on {'experts' if self.routers else 'fields'}"
+            case "experts" if not self.routers:
+                return "has no router over experts"
+            case "hidden units" if not self.of_type(HiddenSite):
+                return self._absent("ReLU layers")
             case "fields" if not self.attended_fields:
                 return "has no attention between fields"
             case "co-action" if not self.of_type(TermSite):
@@ -242,17 +283,16 @@ class Capabilities:
             case "second target" if not self.of_type(OutputSite):
                 return "has one target"
             case "embeddings" if not self.of_type(EmbeddingSite):
-                return self._unmet("layers")
+                return self._absent("embedding tables")
             case "layers" if not self.built_in:
                 return "was not trained by canviz, which cannot reach its layers"
             case "rescoring" if not self.rescores:
                 return "is a recording, so it cannot be asked again"
         return None
 
-    def _absent(self, part: str, likely: str) -> str:
+    def _absent(self, part: str) -> str:
         if self.built_in:
             return f"has no {part}"
         if not self.rescores:
             return f"was recorded with no {part}"
-        advice = f". Try {likely}" if likely else ""
-        return f"was opened with no {part} named{advice}"
+        return f"has no {part} that canviz could find"

@@ -40,8 +40,12 @@ def at_each(sites: Iterable[Site], intervention: Intervention) -> Interventions:
 
 def frozen_at(capabilities: Capabilities, level: Array) -> Interventions:
     """Interventions that hold all of a model's gates at `level` [gates]."""
-    by_site = zip(capabilities.gates, np.split(level, len(capabilities.gates)), strict=True)
-    return {site.name: Intervention(frozen=tuple(levels)) for site, levels in by_site}
+    by_site = zip(capabilities.gates, capabilities.by_gate_site(level), strict=True)
+    return {
+        site.name: Intervention(frozen=tuple(levels))
+        for site, levels in by_site
+        if not np.isnan(levels).all()
+    }
 
 
 def require_sites(capabilities: Capabilities, edit: Interventions) -> None:
@@ -169,6 +173,10 @@ class LiveModel(Model):
         """[cases, gates]: the gradient of each case's loss on `label` at each gate's bias."""
 
     @abstractmethod
+    def attribute(self, case: Batch) -> Attributions:
+        """The logit of one `case`, shared out among its embeddings."""
+
+    @abstractmethod
     def shuffled(self, seed: int, only: Literal["gates", "attention"] | None = None) -> Model:
         """A copy with each tensor's entries and signs shuffled: same scale, nothing learned.
         `only` limits that to the tensors of one part."""
@@ -176,10 +184,6 @@ class LiveModel(Model):
 
 class BuiltInModel(LiveModel):
     """A model that is `built_in`, and so can be run from part of the way through."""
-
-    @abstractmethod
-    def attribute(self, case: Batch) -> Attributions:
-        """The logit of one `case`, shared out among its embeddings."""
 
     @abstractmethod
     def ablate(self, batch: Batch, site: Site) -> Array:
@@ -211,13 +215,14 @@ def second_target(model: Model) -> Model:
 class _FullPasses:
     def __init__(self, model: Model, batches: Iterable[Batch]) -> None:
         self._model, self._batches = model, list(batches)
-        sums = np.zeros((2, len(model.capabilities.gates), model.capabilities.gate_width))
+        sums = np.zeros((2, len(model.capabilities.gate_sites)))
         for batch in self._batches:
-            for number, gates in enumerate(model.trace(batch).gates):
+            traces = model.trace(batch).gates
+            for gates, site in zip(traces, model.capabilities.by_gate_site(sums.T), strict=True):
                 weight = np.abs(gates.attention)
-                sums[0, number] += np.einsum("p,pd->d", weight, gates.value)
-                sums[1, number] += weight.sum()
-        self.mean = np.nan_to_num(ratio(sums[0], sums[1])).ravel()
+                site[:, 0] += np.einsum("p,pd->d", weight, gates.value)
+                site[:, 1] += weight.sum()
+        self.mean = np.nan_to_num(ratio(sums[0], sums[1]))
 
     def logits(self, level: Array) -> Array:
         edit = frozen_at(self._model.capabilities, level)

@@ -47,6 +47,15 @@ class Workspace:
         self.results = Cache(128)
         self.large_results = Cache(2)
         self.case_results = Cache(256)
+        self._by_output = {run.output: self}
+
+    def at_output(self, name: str) -> Workspace:
+        """The same cases, with the scores and labels of another of the run's outputs."""
+        if name not in self._by_output:
+            other = Workspace(self.run.outputs[one_of(name, self.run.outputs, "output")]())
+            other._by_output = self._by_output
+            self._by_output.setdefault(name, other)
+        return self._by_output[name]
 
     def capabilities(self, model: str) -> Capabilities:
         """What the model has inside."""
@@ -130,25 +139,26 @@ class Workspace:
     def gate_unit(self, model: str, name: str | None) -> str:
         """The same, among the behaviour types or fields that have gates."""
         self.require(model, "gates")
+        return _one_of(self.capabilities(model).gate_scopes, name, self.gate_noun(model))
+
+    def gate_noun(self, model: str) -> str:
+        """What each of the model's sites of gates belongs to."""
         capabilities = self.capabilities(model)
-        return _one_of(
-            capabilities.gate_scopes,
-            name,
-            "behaviour type" if capabilities.has_behaviour_gates else "field",
-        )
+        if capabilities.gates == capabilities.behaviour_gates:
+            return "behaviour type"
+        return "field" if capabilities.built_in else "set of gates"
 
     def head_labels(self, model: str) -> list[str]:
-        """A name for each head or, where the gates are on fields, each field."""
-        capabilities = self.capabilities(model)
-        heads, units = (
-            range(1, capabilities.gate_heads + 1),
-            [shortened(u, 24) for u in capabilities.gate_scopes],
-        )
-        if not capabilities.has_behaviour_gates:
-            return units
-        if len(units) == 1:
-            return [f"Head {head}" for head in heads]
-        return [f"{unit}, head {head}" for unit in units for head in heads]
+        """A name for each of `Capabilities.head_gates`."""
+        capabilities, labels = self.capabilities(model), []
+        for site in capabilities.gates:
+            parts = [f"head {head + 1}" for head in range(site.heads)]
+            if site not in capabilities.behaviour_gates:
+                parts = list(site.fields[:: site.width // site.heads]) if site.heads > 1 else [""]
+            unit = shortened(site.scope, 24) if len(capabilities.gates) > 1 else ""
+            for part in parts:
+                labels.append(f"{unit}, {part}" if unit and part else unit or part.capitalize())
+        return labels
 
     def attention_head_labels(self, model: str) -> list[str]:
         """A name for each head of attention, through each layer in turn."""

@@ -17,8 +17,12 @@ class Adapter(ABC):
     """A way to bring models that canviz did not train."""
 
     @abstractmethod
-    def run_of_rows(self) -> Run | None:
-        """Its rows as a run with no models, if it has rows."""
+    def run_of_rows(self, output: str = "") -> Run | None:
+        """Its rows as a run with no models, if it has rows, with the label of one of `outputs`."""
+
+    def outputs(self) -> list[str]:
+        """The names of its model's outputs, if there are several."""
+        return []
 
     @abstractmethod
     def models(self, run: Run) -> dict[str, ModelInfo]:
@@ -54,7 +58,12 @@ def adapters_in(path: Path) -> list[Adapter]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
         raise InputError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
-    found = {id(value): value for value in names.values() if isinstance(value, Adapter)}
+    found = {
+        id(entry): entry
+        for value in names.values()
+        for entry in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(entry, Adapter)
+    }
     if not found:
         raise InputError(f"{path} makes no adapter. End it with: adapter = canviz.adapt(...)")
     return list(found.values())

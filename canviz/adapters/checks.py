@@ -1,128 +1,36 @@
-"""What is found out about a user's module, and required of it, before anything is drawn."""
+"""What is required of a user's module before anything is drawn."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
 
-from canviz.adapters.hooks import Hook, sums_to_one
 from canviz.adapters.inputs import PaddedBatch
-from canviz.adapters.module import AdaptedModule, as_array
-from canviz.adapters.probe import PROBE_ROWS, Probe
-from canviz.adapters.runner import ForwardOutput, Runner, Wiring
-from canviz.arrays import Array, sigmoid
-from canviz.capabilities import UNLABELLED, AttentionSite, GateSite
+from canviz.adapters.module import AdaptedModule
+from canviz.adapters.probe import Probe, probe_rows
+from canviz.arrays import Array, logit_of, sigmoid
 from canviz.data.batch import Dataset
 from canviz.errors import InputError
+from canviz.model import score_cases
 
 UNTOUCHED_ROWS = 256
 TOLERANCE = 1e-4
 
 
-def probe_rows(data: Dataset) -> Array:
-    """From the shortest history that is not empty to the longest."""
-    length = data.cases.history_length
-    filled = np.flatnonzero(length)[np.argsort(length[length > 0], kind="stable")]
-    return np.asarray(filled[np.linspace(0, len(filled) - 1, PROBE_ROWS).astype(int)])
-
-
-def gives_probability(forward: ForwardOutput, told: str | None) -> bool:
-    """Whether the output is a probability: as `told`, or as the `forward` pass shows."""
-    output, sigmoid_gave = forward.output, forward.tracer.last_sigmoid
-    within = bool(((output >= 0) & (output <= 1)).all())
-    if told == "probability" and not within:
+def require_finite(scores: Array, rows: Array) -> None:
+    """Raise InputError unless the `scores` of these `rows` are all numbers."""
+    if not np.isfinite(scores).all():
         raise InputError(
-            f'output="probability", but the model gives {float(output.min()):.3g} to '
-            f"{float(output.max()):.3g}."
+            f"The model gives NaN or infinity for row {rows[np.isfinite(scores).argmin()]}. A "
+            "missing value in that row, or an empty history, can cause that."
         )
-    if told or not within:
-        return told == "probability"
-    if sigmoid_gave is not None and torch.equal(sigmoid_gave.flatten(), output):
-        return True
-    raise InputError(
-        "The model's output lies between 0 and 1, and is not straight from a sigmoid. "
-        'Say what it is: output="probability" or output="logit".'
-    )
-
-
-def gate_sites(
-    forward: ForwardOutput, names: list[str], heads: int | None, layout: Mapping[str, int] | None
-) -> list[GateSite]:
-    """A site for each sequence with gates. It has `heads`, or else one for each submodule."""
-    widths: dict[int, list[int]] = {}
-    for hook in (hook for hook in forward.tracer.hooks if hook.is_gate):
-        gate = forward.tracer.gates[hook][forward.tracer.masks[hook.sequence]]
-        if len(gate) and not 0 <= gate.min() <= gate.max() <= 1:
-            raise InputError(
-                f"The submodule {hook.module!r} gives {float(gate.min()):.3g} to "
-                f"{float(gate.max()):.3g}, and gates lie between 0 and 1. If `forward` applies "
-                "the sigmoid, pass gate_logits=True."
-            )
-        widths.setdefault(hook.sequence, []).append(gate.shape[1])
-    if not widths:
-        return []
-    first = next(iter(widths.values()))
-    if any(sum(parts) != sum(first) for parts in widths.values()):
-        raise InputError(
-            f"The histories' gates differ in number: {[sum(w) for w in widths.values()]}."
-        )
-    heads = heads or (len(first) if len(set(first)) == 1 else 1)
-    if heads < 1 or sum(first) % heads:
-        raise InputError(f"{heads} heads do not divide {sum(first)} gates.")
-    fields = tuple(
-        name for name, count in (layout or {UNLABELLED: sum(first)}).items() for _ in range(count)
-    )
-    if len(fields) != sum(first):
-        raise InputError(f"gate_fields= labels {len(fields)} gates, and there are {sum(first)}.")
-    return [GateSite(names[n], "gates", n, fields=fields, heads=heads) for n in widths]
-
-
-def gate_starts(forward: ForwardOutput) -> dict[Hook, int]:
-    """Where each submodule's gates start, within their site."""
-    starts, filled = {}, Counter[str]()
-    for hook in (hook for hook in forward.tracer.hooks if hook.is_gate):
-        starts[hook] = filled[hook.site]
-        filled[hook.site] += forward.tracer.gates[hook].shape[2]
-    return starts
-
-
-def attention_sites(
-    forward: ForwardOutput, names: list[str], map_names: Sequence[str]
-) -> list[AttentionSite]:
-    """A site for each of the sequences `names`, if any has attention."""
-    weights = forward.tracer.weights
-    by_sequence: dict[int, list[str]] = {}
-    for hook in (hook for hook in forward.tracer.hooks if not hook.is_gate):
-        by_sequence.setdefault(hook.sequence, []).append(hook.module)
-    maps = max(by_sequence.values(), key=len, default=[])
-    if any(len(nets) not in (1, len(maps)) for nets in by_sequence.values()):
-        raise InputError("Each history should have one attention net, or all the same number.")
-    if not weights:
-        return []
-    normalised = all(sums_to_one(cells.nan_to_num()) for cells in weights.values())
-    labels = tuple(map_names if len(map_names) == len(maps) else maps) if len(maps) > 1 else ()
-    return [
-        AttentionSite(name, "attention", number, maps=labels, normalised=normalised)
-        for number, name in enumerate(names)
-    ]
-
-
-def survives_empty_histories(runner: Runner, wiring: Wiring, empty: PaddedBatch) -> bool:
-    """Every Shapley value starts from one."""
-    try:
-        return all(np.isfinite(as_array(p.output)).all() for p in runner.passes(wiring, empty))
-    except InputError as error:
-        raise InputError(
-            f"With an empty history, which explanations start from: {error}"
-        ) from error
 
 
 def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
     """Raise InputError unless the `logits` are finite, and the same in any batch."""
-    if not np.isfinite(logits).all():
-        raise InputError(f"The model gives NaN or infinity for row {np.isfinite(logits).argmin()}.")
-    for rows in np.split(probe_rows(data)[::9][:4], 2):
+    require_finite(logits, np.arange(len(logits)))
+    for rows in np.array_split(probe_rows(model.feeder)[::3][:4], 2):
         gap = np.abs(sigmoid(model.score(data.batch(rows))) - sigmoid(logits[rows]))
         if gap.max() > _tolerance(model):
             raise InputError(
@@ -176,7 +84,7 @@ def require_predictions(model: AdaptedModule, logits: Array, given: Array) -> No
     as_given = [given] if ((given >= 0) & (given <= 1)).all() else []
     gaps = [np.nan_to_num(np.abs(p - sigmoid(logits)), nan=1) for p in (*as_given, sigmoid(given))]
     gap = min(gaps, key=np.mean)
-    if gap.max() > _tolerance(model):
+    if gap.max() > _tolerance(model) and not _made_in_half_precision(model, logits, given, gap):
         row = gap.argmax()
         raise InputError(
             "The adapter does not reproduce your predictions in "
@@ -187,6 +95,20 @@ def require_predictions(model: AdaptedModule, logits: Array, given: Array) -> No
         )
 
 
+def _made_in_half_precision(model: AdaptedModule, logits: Array, given: Array, gap: Array) -> bool:
+    """Whether the predictions are as far off as autocast puts them, and show that they were made
+    under it: they are 16-bit numbers, or autocast reproduces them."""
+    values = torch.tensor(np.array([given, logit_of(given.clip(0, 1))]), dtype=torch.float32)
+    for half in (torch.bfloat16, torch.float16):
+        with torch.autocast(model.runner.tensor(logits).device.type, half), suppress(InputError):
+            rounded = score_cases(model, model.feeder.data)
+            off = [np.abs(sigmoid(rounded) - p).mean() for p in (given, sigmoid(given))]
+            on_grid = torch.isclose(values.to(half).float(), values, 2e-5, 1e-7).float().mean(1)
+            allowed = 4 * np.abs(sigmoid(rounded) - sigmoid(logits)).max() + torch.finfo(half).eps
+            if (on_grid.max() > 0.9 or min(off) < gap.mean() / 4) and gap.max() <= allowed:
+                return True
+    return False
+
+
 def _tolerance(model: AdaptedModule) -> float:
-    half = any(weight.element_size() < 4 for weight in model.runner.module.parameters())
-    return 100 * TOLERANCE if half else TOLERANCE
+    return 100 * TOLERANCE if model.runner.precision > TOLERANCE else TOLERANCE

@@ -10,7 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from canviz.adapters.item_columns import ItemColumn
-from canviz.adapters.sample import Layout, Sample, SampleHistory, as_ids, listing, rectangle
+from canviz.adapters.sample import (
+    NO_HISTORY,
+    Layout,
+    Sample,
+    SampleHistory,
+    as_ids,
+    listing,
+    rectangle,
+)
 from canviz.arrays import Array, expand_spans
 from canviz.data.batch import ADDED, Batch, Dataset, History
 from canviz.errors import InputError
@@ -106,10 +114,11 @@ class Feeder:
         self.lengths = {name: n for n, own in enumerate(slots) for name in own.length_columns}
         self._counts = data.cases.stop - data.cases.start
         self._stops = self._counts.cumsum(0)
+        self.has_history = bool(self._counts.any())
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._columns, *self.lengths]))
+        return [n for n in dict.fromkeys([*self._columns, *self.lengths]) if n != NO_HISTORY]
 
     @cached_property
     def full_case(self) -> Batch:
@@ -171,7 +180,7 @@ class Feeder:
         if name in self.lengths:
             return self._length(name, batch.rows, lengths[self.lengths[name]])
         if name not in self._columns:
-            raise InputError(f"The model asks for {name!r}. {listing(self._columns)}")
+            raise InputError(f"The model asks for {name!r}. {listing(dict.fromkeys(self.names))}")
         self.used.add(name)
         column = self._columns[name]()
         if column.sequence is None:
@@ -270,6 +279,13 @@ def sample_columns(
             if (n := sample.beside(name)) is not None:
                 item = cases.events.item[expand_spans(cases.start[:, n], cases.stop[:, n])[0]]
             table[item], known[item] = own(name), True
+        # What only the item table knows. Its column has the candidate's name.
+        field = "item" if group is of_items[0] else names[-1]
+        if field in data.item_fields and table.ndim == 1 and not known.all():
+            listed = pa.array(data.item_fields[field].to_numpy()[~known], from_pandas=True)
+            values, given = encode(vocabulary(names[-1]), listed, strict=False)
+            if (values.dtype == object) == (table.dtype == object):
+                table[~known], known[~known] = values, given
         return table, known
 
     def column(name: str) -> Column:

@@ -1,246 +1,193 @@
-"""Reading, and changing, the gates and attention of a user's module during one pass."""
+"""The places in a user's module that are read and changed, each seen in one standard shape."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import permutations
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
-from canviz.adapters.pools import tensors_in
-from canviz.errors import InputError
-from canviz.model import Intervention, Interventions
-from canviz.nn.gating import frozen
+from canviz.adapters.axes import RowAxis, Tokens, marks, take
+from canviz.adapters.inputs import FeedBatch
+from canviz.adapters.places import Place
+from canviz.adapters.watcher import Handler, Seen
 
-_CAN_BE_NAN = ("softmax", "div", "true_divide", "__truediv__")
-_PRODUCTS = ("mul", "mul_", "multiply", "__mul__", "__rmul__", "__imul__", "addcmul")
-_CONTRACTIONS = ("matmul", "__matmul__", "bmm", "baddbmm", "einsum", "linalg_vecdot")
-# These take only a shape or a number type from any tensor after their first.
-_SHAPED_BY = ("expand_as", "view_as", "reshape_as", "type_as", "to")
+NEWEST: Literal["newest"] = "newest"
+Token = int | Literal["newest", "after the newest"]
+"""One token of each row. A negative number counts from the end."""
 
 
 @dataclass(frozen=True)
-class Hook:
-    """One call of one submodule, which gives all or part of one site."""
+class Weights:
+    """One attention, in one pass. The first axis runs through the rows that it was given."""
 
-    module: str
-    site: str
-    sequence: int
-    is_gate: bool
+    value: Tensor  # [rows, heads, queries, keys]
+    present: Tensor  # which of the pass's rows those are
+    index: Tensor  # [rows, slots]: each slot's key, or -1
+    fed: Tensor  # [rows, slots]: the behaviours
+    real: Tensor  # those of them that are not hidden
+    newest_first: bool
 
+    def keys(self, slots: Tensor) -> Tensor:
+        """[rows, 1, 1, keys]: True at the keys of these `slots` [rows, slots]."""
+        return marks(torch.where(slots, self.index, -1), self.value.shape[3])[:, None, None]
 
-def cells_of(output: Any, mask: Tensor) -> Tensor | None:
-    """An output as [rows, slots, numbers], if it has a row for each slot of this history."""
-    if not isinstance(output, Tensor) or not output.is_floating_point():
-        return None
-    rows, slots = mask.shape
-    shape = tuple(output.shape)
-    if shape[:2] == (rows, slots) or shape[:1] == (rows * slots,):
-        return output.reshape(rows, slots, -1)
-    if len(shape) > 2 and (shape[0], shape[2]) == (rows, slots):  # heads before slots
-        return output.transpose(1, 2).reshape(rows, slots, -1)
-    return None
-
-
-def _like(cells: Tensor, output: Tensor) -> Tensor:
-    """The inverse of `cells_of`."""
-    if output.shape[:2] == cells.shape[:2] or len(output) != len(cells):
-        return cells.reshape(output.shape)
-    return cells.reshape(output.transpose(1, 2).shape).transpose(1, 2)
+    def token(self, token: Token | None) -> Tensor:
+        """[rows, 1]: the number of that `token`, or -1."""
+        size = self.value.shape[3]
+        if token is None or isinstance(token, int):
+            return torch.full_like(self.index[:, :1], -1 if token is None else token % size)
+        if token != NEWEST:
+            return (self.index[:, :1] + self.fed.sum(1, keepdim=True)).clamp(max=size - 1)
+        order = torch.arange(self.real.shape[1], device=self.real.device) + 1
+        newest = (self.real * (order.flip(0) if self.newest_first else order)).argmax(1, True)
+        return self.index.gather(1, newest)
 
 
-@dataclass(eq=False)
-class ModuleTracer(TorchFunctionMode):
-    """One pass. An attention net gives raw scores, which `forward` then masks, scales or
-    normalises as it likes. So the scores are followed through torch's calls, and what is kept is
-    the tensor that they have become when it first multiplies the behaviours' vectors."""
+@dataclass(frozen=True)
+class AttentionHook:
+    """Weights on the behaviours of one history."""
 
-    hooks: Sequence[Hook]
-    masks: list[Tensor]
-    edit: Interventions = field(default_factory=dict)
-    gate_logits: bool = False  # the named submodules stop short of the sigmoid
-    gate_starts: dict[Hook, int] = field(default_factory=dict)  # each one's first gate in its site
-    zero_nan: bool = False
-    for_gradients: bool = False
+    place: Place
+    name: str
+    rows: RowAxis
+    tokens: Tokens
+    query_axis: int | None  # if the tokens are the queries too
+    heads: int
+    by_dimension: bool  # what seem heads are the dimensions of one weight, or copies of it
+    normalised: bool
+    reader: Token | None = None  # the query that reaches the score; None for all, or the only one
+    sees_candidate: bool = True  # that query is the candidate
+    origin: str = ""
 
-    def __post_init__(self) -> None:
-        super().__init__()
-        self.gates: dict[Hook, Tensor] = {}
-        self.weights: dict[Hook, Tensor] = {}
-        self.last_sigmoid: Tensor | None = None
-        self._waiting, self._settled = list(self.hooks), set[Hook]()
-        self._followed: dict[int, tuple[Hook, Tensor]] = {}  # held, so that no id is reused
+    @property
+    def is_layer(self) -> bool:
+        """Whether it has heads or queries of its own, and so is more than one map."""
+        return self.query_axis is not None or (self.heads > 1 and not self.by_dimension)
 
-    def after(self, module: str, output: Any) -> Any:
-        """A forward hook. A submodule that serves several histories is called for each in turn."""
-        hook = next((hook for hook in self._waiting if hook.module == module), None)
-        if hook is None:
-            raise InputError(
-                f"The submodule {module!r} runs more often than there are histories that name it."
+    @property
+    def has_last_token(self) -> bool:
+        """Whether the query that reaches the score is not a behaviour's."""
+        return self.query_axis is None or self.reader not in (None, "newest")
+
+    def handlers(
+        self, inputs: FeedBatch, change: Callable[[Weights], Tensor | None]
+    ) -> Iterator[tuple[Place, Handler]]:
+        """To show the weights to `change`, which may give others."""
+        mask, hidden = inputs.masks[self.tokens.sequence], inputs.hidden[self.tokens.sequence]
+        axes = tuple(axis for axis in (self.query_axis, self.tokens.axis) if axis is not None)
+        last = tuple(range(-len(axes), 0))
+
+        def handle(seen: Seen) -> Tensor | None:
+            present = self.rows.present(seen.value, mask.any(1))
+            moved = self.rows.unfold(seen.value, int(present.sum())).movedim(axes, last)
+            value = moved.reshape(len(moved), self.heads, -1, moved.shape[-1])
+            fed, real = mask[present], (mask & ~hidden)[present]
+            index = self.tokens.index(fed, value.shape[3])
+            changed = change(Weights(value, present, index, fed, real, inputs.newest_first))
+            if changed is None:
+                return None
+            return self.rows.refold(
+                changed.expand_as(value).reshape(moved.shape).movedim(last, axes)
             )
-        self._waiting.remove(hook)
-        mask = self.masks[hook.sequence]
-        cells = cells_of(output, mask)
-        if cells is None or not (hook.is_gate or cells.shape[2] == 1):
-            found = (
-                list(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+
+        yield self.place, handle
+
+    def read(self, weights: Weights) -> Tensor:
+        """[rows, slots, maps]: what the query that reaches the score gives each slot."""
+        value = weights.value.mean(1, keepdim=True) if self.by_dimension else weights.value
+        if self.query_axis is not None and self.reader is not None:
+            value = take(value, weights.token(self.reader), 2)
+        elif self.query_axis is not None:
+            queries = weights.keys(weights.real).transpose(2, 3)
+            value = (value * queries).sum(2, True) / queries.sum(2, True).clamp(min=1)
+        return take(value[:, :, 0], weights.index, 2).transpose(1, 2)
+
+    def whole(self, weights: Weights) -> Tensor:
+        """[rows, heads, queries, keys], where the tokens are the slots and then any last one."""
+        index = weights.index
+        if self.has_last_token:
+            index = torch.cat([index, weights.token(self.reader)], 1)
+        value = take(weights.value, index, 3)
+        return value if self.query_axis is None else take(value, index, 2)
+
+
+@dataclass(frozen=True)
+class Gating:
+    """Some gates in one pass, scaled to run from 0 to 1: [rows, tokens or 1, gates]."""
+
+    value: Tensor
+    logit: Tensor | None  # where they come straight from a sigmoid
+    present: Tensor  # which of the pass's rows those are
+    index: Tensor | None  # [rows, slots]: each slot's token, or -1; None for a case's gates
+
+
+@dataclass(frozen=True)
+class GateHook:
+    """One call that gives gates."""
+
+    place: Place
+    rows: RowAxis
+    tokens: Tokens | None
+    width: int
+    span: tuple[float, float] = (0, 1)  # of the call's values, which are scaled to 0 and 1
+    expert_axis: int | None = None  # of the unfolded tensor, for a router
+    part: int = 0  # which, where one tensor holds several routers
+    choice: Place | None = None  # the call that picks experts, if only theirs are weighed
+
+    def handlers(
+        self, inputs: FeedBatch, change: Callable[[Gating], Tensor | None]
+    ) -> Iterator[tuple[Place, Handler]]:
+        """To show the gates to `change`, which may give others."""
+        (low, high), chosen = self.span, list[Tensor]()
+        mask = inputs.masks[self.tokens.sequence if self.tokens else 0]
+        axes = {self.tokens.axis: 1} if self.tokens else {}
+        axes |= {} if self.expert_axis is None else {self.expert_axis: -1}
+
+        def note_choice(seen: Seen) -> None:
+            given = seen.result if isinstance(seen.result, tuple) else seen.operands
+            chosen.append(given[1])
+
+        def handle(seen: Seen) -> Tensor | None:
+            present, value = self.rows.present(seen.value, mask.any(1)), seen.value
+            if chosen:
+                # A plain `max` leaves no axis for the experts.
+                index = (
+                    chosen[0][..., None] if chosen[0].ndim < (self.expert_axis or 0) else chosen[0]
+                )
+                dense = value.new_zeros(*index.shape[:-1], self.width)
+                value = dense.scatter(-1, index, value.reshape(index.shape))
+
+            def unfolded(tensor: Tensor) -> Tensor:
+                whole = self.rows.unfold(tensor, int(present.sum()))
+                return whole.movedim(tuple(axes), tuple(axes.values()))
+
+            moved = unfolded(value)
+            shape = len(moved), moved.shape[1] if self.tokens else 1, -1, self.width
+            parts, logit = moved.reshape(shape), None
+            if self.place.op == "sigmoid" and self.expert_axis is None:
+                logit = unfolded(seen.operands[0]).reshape(shape)[:, :, self.part]
+            tokens = self.tokens.index(mask[present], shape[1]) if self.tokens else None
+            changed = change(
+                Gating((parts[:, :, self.part] - low) / (high - low), logit, present, tokens)
             )
-            wanted = "attention should be [rows, length]"
-            if hook.is_gate:
-                wanted = "gates should be [rows, length, width]"
-            raise InputError(
-                f"The submodule {module!r} gives {found}, and {wanted}, here {list(mask.shape)}."
-            )
-        if hook.is_gate and self.gate_logits and output is self.last_sigmoid:
-            raise InputError(f"The submodule {module!r} ends in a sigmoid: leave gate_logits out.")
-        if hook.is_gate:
-            return _like(self._gate(hook, cells), output)
-        self._followed[id(output)] = hook, output
-        return output
+            if changed is None:
+                return None
+            parts = parts.select_scatter((low + changed * (high - low)).to(parts), 2, self.part)
+            moved = parts.reshape(moved.shape).movedim(tuple(axes.values()), tuple(axes))
+            value = self.rows.refold(moved)
+            return value.gather(-1, index).reshape(seen.value.shape) if chosen else value
 
-    def require_all_seen(self, attention: bool) -> None:
-        """Raise InputError unless every hook ran and, with `attention`, weighed its history."""
-        for hook in self._waiting:
-            raise InputError(
-                f"The submodule {hook.module!r} did not run. `feed` must call the model that it is "
-                "given, and `forward` must call the submodule."
-            )
-        for hook in self.hooks if attention else ():
-            if not hook.is_gate and hook not in self.weights:
-                raise InputError(f"What {hook.module!r} gives is never used to weigh the history.")
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs, name = kwargs or {}, getattr(func, "__name__", "")
-        tensors = list(tensors_in([args, kwargs])) if self._followed else []
-        tensors = tensors[:1] if name in _SHAPED_BY else tensors
-        hook, weights = next(
-            (self._followed[id(t)] for t in tensors if id(t) in self._followed), (None, None)
-        )
-        if hook is not None and weights is not None and name in (*_PRODUCTS, *_CONTRACTIONS):
-            others = [part for part in tensors if id(part) not in self._followed]
-            mask = self.masks[hook.sequence]
-            wide = [part for part in others if part.numel() > mask.numel()]
-            if wide and (name in _CONTRACTIONS or _one_each(wide[0], mask) is None):
-                args, hook = _swapped(args, weights, self._applied(hook, weights)), None
-            elif wide:  # a mask as wide as the vectors, or else vectors that are all zero
-                self._keep(hook, weights)
-        result = func(*args, **kwargs)
-        if name == "__setitem__" and hook is not None:
-            self._followed[id(args[0])] = hook, args[0]
-        if name.endswith("_like") or name.startswith("new_"):
-            hook = None
-        if isinstance(result, tuple) and hook is not None:
-            floats = (part for part in tensors_in(result) if part.is_floating_point())
-            self._followed |= {id(part): (hook, part) for part in floats}
-        if not isinstance(result, Tensor):
-            return result
-        if name in (*_PRODUCTS, *_CONTRACTIONS) and hook is None:
-            self._followed.pop(id(result), None)  # multiplied in place
-        if (
-            self.zero_nan
-            and name in _CAN_BE_NAN
-            and not any(t.isnan().any() for t in tensors_in(args))
-        ):
-            result = result.nan_to_num(0.0, math.inf, -math.inf)
-        if hook is not None and result.is_floating_point():
-            self._followed[id(result)] = hook, result
-        self.last_sigmoid = result if name.startswith("sigmoid") else self.last_sigmoid
-        return result
-
-    def _keep(self, hook: Hook, weights: Tensor) -> None:
-        """As the weights, unless they are seen to be applied later."""
-        cells = _one_each(weights, self.masks[hook.sequence])
-        if cells is not None and hook not in self._settled:
-            self.weights[hook] = cells.detach().clone()
-
-    def _applied(self, hook: Hook, weights: Tensor) -> Tensor:
-        mask, edit = self.masks[hook.sequence], self.edit.get(hook.site, Intervention())
-        if not (views := _by_behaviour(weights, mask)):
-            return weights
-        # Where each dimension has a weight of its own, a behaviour's is their mean.
-        cells = _one_each(weights, mask)
-        cells = given = views[0](weights).mean(2) if cells is None else cells
-        if edit.even:
-            mean = (cells * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)
-            cells = torch.where(mask, mean, cells)
-        if edit.mask_padding:
-            kept = cells * mask
-            cells = (
-                kept / kept.sum(1, keepdim=True).clamp(min=1e-30) if sums_to_one(cells) else kept
-            )
-            cells = torch.where(mask.any(1, keepdim=True), cells, given)
-        if hook not in self._settled:
-            self.weights[hook] = cells.detach().clone()
-            self._settled.add(hook)
-        if cells is given:
-            return weights
-        view = next((view for view in views if _all_alike(view(weights))), views[0])
-        places = view(torch.arange(weights.numel(), device=mask.device).reshape(weights.shape))
-        changed = weights.new_empty(weights.numel())
-        changed[places] = cells[..., None].to(weights.dtype)
-        return changed.reshape(weights.shape)
-
-    def _gate(self, hook: Hook, cells: Tensor) -> Tensor:
-        edit = self.edit.get(hook.site, Intervention())
-        gate = given = cells.sigmoid() if self.gate_logits else cells
-        if (edit.temperature, edit.bias_shift) != (1, 0):
-            logit = cells if self.gate_logits else cells.logit(1e-7)
-            gate = (logit / edit.temperature + edit.bias_shift).sigmoid()
-        if edit.frozen:
-            gate = frozen(gate, edit.frozen[self.gate_starts[hook] :][: gate.shape[2]])
-        if self.for_gradients:
-            gate = gate.detach().clamp(1e-7, 1 - 1e-7).requires_grad_()
-        self.gates[hook] = gate if self.for_gradients else gate.clone()
-        if gate is given:
-            return cells
-        return gate.logit(1e-7) if self.gate_logits else gate.clone()
+        if self.choice:
+            yield self.choice, note_choice
+        yield self.place, handle
 
 
-def sums_to_one(weights: Tensor) -> bool:
-    """In every row that has any weight at all."""
-    total = weights.sum(1)
-    return bool((weights >= 0).all() and (((total - 1).abs() < 1e-2) | (total == 0)).all())
+@dataclass(frozen=True)
+class LookupHook:
+    """One lookup in an embedding table."""
 
-
-def _by_behaviour(tensor: Tensor, mask: Tensor) -> list[Callable[[Tensor], Tensor]]:
-    """The ways to view a tensor of this shape as [rows, slots, numbers], likeliest first."""
-    rows, slots = mask.shape
-
-    def view(axes: tuple[int, ...], part: Tensor) -> Tensor:
-        return part.movedim(axes, tuple(range(len(axes)))).reshape(rows, slots, -1)
-
-    fitting: list[tuple[int, ...]] = [
-        (one, other)
-        for one, other in permutations(range(tensor.ndim), 2)
-        if (tensor.shape[one], tensor.shape[other]) == (rows, slots)
-    ]
-    fitting += [(axis,) for axis, size in enumerate(tensor.shape) if size == rows * slots]
-    return [partial(view, axes) for axes in fitting]
-
-
-def _one_each(tensor: Tensor, mask: Tensor) -> Tensor | None:
-    """[rows, slots], if the tensor holds one number a behaviour, or only copies of that."""
-    views = (view(tensor) for view in _by_behaviour(tensor, mask))
-    return next((cells[..., 0] for cells in views if _all_alike(cells)), None)
-
-
-def _all_alike(cells: Tensor) -> bool:
-    if cells.shape[2] == 1:
-        return True
-    # The first row nearly always settles it, at a small part of the cost.
-    return all(
-        torch.allclose(part, part[..., :1], rtol=1e-4, atol=1e-9, equal_nan=True)
-        for part in (cells[:1], cells)
-    )
-
-
-def _swapped(nested: Any, old: Tensor, new: Tensor) -> Any:
-    if isinstance(nested, list | tuple) and not isinstance(nested, torch.Size):
-        return type(nested)(_swapped(entry, old, new) for entry in nested)
-    return new if nested is old else nested
+    place: Place
+    rows: RowAxis
+    tokens: Tokens | None
+    owners: tuple[str | None, ...]  # the column that each of a row's vectors is looked up by

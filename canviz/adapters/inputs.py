@@ -119,25 +119,40 @@ class WithFullCase(PaddedBatch):
 class FeedBatch(Mapping[str, Any]):
     """A tensor for each column: [rows], or [rows, length] for a list. Text stays an array."""
 
-    def __init__(self, padded: PaddedBatch, rows: Array, like: Tensor) -> None:
-        self._padded, self._rows, self._like = padded, rows, like
+    def __init__(
+        self, padded: PaddedBatch, rows: Array, like: Tensor, at_least_one: bool = False
+    ) -> None:
+        """With `at_least_one`, an empty history's mask and length count one entry of padding."""
+        self._padded, self.rows, self._like, self._least = padded, rows, like, int(at_least_one)
         self.masks: list[Tensor] = [self._tensor(mask) for mask in padded.masks]
+        self.hidden: list[Tensor] = [self._tensor(marks) for marks in padded.hidden]
+        self.newest_first = padded.feeder.layout.newest_first
+        self.has_empty_history = not all(mask[rows].any(1).all() for mask in padded.masks)
+        self.scales: Mapping[str, Tensor] = {}  # [rows], by which to multiply some columns
         self.given: dict[str, Any] = {}
 
     @property
     def mask(self) -> Tensor:
         """[rows, length]: True at the real behaviours of the first history."""
-        return self.masks[0].clone()
+        mask = self.masks[0].clone()
+        if self._least:
+            mask[:, -self._padded.feeder.slots[0].pads_left] |= ~mask.any(1)
+        return mask
 
     @property
     def length(self) -> Tensor:
         """[rows]: the length of the first history."""
-        length: Tensor = self._tensor(self._padded.lengths[0])
+        length: Tensor = self._tensor(self._padded.lengths[0].clip(self._least))
         return length
 
     def __getitem__(self, name: str) -> Any:
-        self.given[name] = self._tensor(self._padded[name])
-        return self.given[name]
+        values = self._padded[name]
+        if self._least and name in self._padded.feeder.lengths:
+            values = values.clip(1)
+        self.given[name] = tensor = self._tensor(values)
+        if name in self.scales:
+            return tensor * self.scales[name].to(tensor).reshape(-1, *[1] * (tensor.ndim - 1))
+        return tensor
 
     def __contains__(self, name: object) -> bool:
         return name in self._padded.feeder.names
@@ -150,6 +165,6 @@ class FeedBatch(Mapping[str, Any]):
 
     def _tensor(self, values: Array) -> Any:
         if values.dtype == object:
-            return values[self._rows]
-        tensor = torch.from_numpy(values[self._rows]).to(self._like.device)
+            return values[self.rows]
+        tensor = torch.from_numpy(values[self.rows]).to(self._like.device)
         return tensor.to(self._like.dtype) if tensor.is_floating_point() else tensor

@@ -51,7 +51,6 @@ def deepctr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
     described: dict[str, Any] = {
         "name": "deepctr-din",
         "description": "DeepCTR-Torch DIN",
-        "attention": "attention.local_att",
         "item": item,
         "history": f"hist_{item}",
         "item_columns": model.history_feature_list[1:],
@@ -71,7 +70,6 @@ def rechub_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleAd
     described: dict[str, Any] = {
         "name": "rechub-din",
         "description": "torch-rechub DIN",
-        "attention": "attention_layers.*.attention",
         "attention_names": histories if len(histories) > 1 else (),
         "item": targets[0],
         "history": histories[0],
@@ -94,18 +92,15 @@ def fuxictr_din(model: Any, rows: Rows | None = None, **options: Any) -> ModuleA
         for given in (model.din_target_field, model.din_sequence_field)
     )
     # An attention on the item opens a history. One on another field reads the last history again.
-    attention: dict[str, list[str]] = {}
-    for number, (target, sequence) in enumerate(zip(targets, sequences, strict=True)):
-        history = sequence[0] if target[0] == targets[0][0] else list(attention)[-1]
-        attention.setdefault(history, []).append(f"attention_layers.{number}.attention_layer")
+    pairs = zip(targets, sequences, strict=True)
+    histories = [sequence[0] for target, sequence in pairs if target[0] == targets[0][0]]
     described: dict[str, Any] = {
         "name": "fuxictr-din",
         "description": "FuxiCTR DIN",
-        "attention": attention if rows is not None else "attention_layers.*.attention_layer",
         "attention_names": [sequence[0] for sequence in sequences] if len(sequences) > 1 else (),
         "item": targets[0][0],
         "label": model.feature_map.labels[0],
-        "history": list(attention),
+        "history": list(dict.fromkeys(histories)),
         "item_columns": [name for target in targets for name in target if name != targets[0][0]],
     }
 

@@ -1,112 +1,143 @@
 """A user's module as a `Model`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from canviz.adapters.attribution import integrated_gradients
 from canviz.adapters.feeder import Feeder
-from canviz.adapters.hooks import Hook
+from canviz.adapters.hooks import AttentionHook, GateHook
 from canviz.adapters.inputs import PaddedBatch, Way
 from canviz.adapters.runner import ForwardOutput, Runner, Wiring
-from canviz.adapters.submodules import private_copy
+from canviz.adapters.submodules import large_tables, private_copy
+from canviz.adapters.tracer import Hooks, ModuleTracer, by_slot
 from canviz.adapters.traces import assemble_trace
 from canviz.arrays import Array, logit_of
-from canviz.capabilities import Capabilities, Site
+from canviz.capabilities import AttentionSite, Capabilities, HiddenSite, SelfAttentionSite, Site
 from canviz.data.batch import ADDED, Batch
-from canviz.model import UNCHANGED, Interventions, LiveModel, Trace, require_sites
+from canviz.errors import InputError
+from canviz.model import UNCHANGED, Attributions, Interventions, LiveModel, Trace, require_sites
 from canviz.nn.weights import shuffle
 
+Passes = list[ForwardOutput[ModuleTracer]]
 
+
+@dataclass(frozen=True)
 class AdaptedModule(LiveModel):
     """A private copy of the module, with how it is fed and read."""
 
-    def __init__(
-        self,
-        runner: Runner,
-        wiring: Wiring,
-        feeder: Feeder,
-        capabilities: Capabilities,
-        ways: Sequence[Way] = (),
-    ) -> None:
-        """`ways` says how each history's behaviours are hidden. With none, they close up."""
-        self.runner, self.wiring, self.feeder, self.capabilities = (
-            runner,
-            wiring,
-            feeder,
-            capabilities,
-        )
-        self.ways = ways if set(ways) - {"compact"} else ()
+    runner: Runner
+    wiring: Wiring
+    feeder: Feeder
+    capabilities: Capabilities
+    hooks: Hooks
+    parts: Mapping[str, str]  # "gates" or "attention", by submodule
+    ways: Sequence[Way] = ()  # how each history's behaviours are hidden; with none, they close up
 
     def score(self, batch: Batch, edit: Interventions = UNCHANGED) -> Array:
-        return self.score_padded(self._padded(batch), edit)
+        return self.score_padded(self.padded(batch), edit)
 
     def score_padded(self, padded: PaddedBatch, edit: Interventions = UNCHANGED) -> Array:
         """Logits [cases] of arrays that are already laid out."""
-        require_sites(self.capabilities, edit)
-        return self._logits(self.runner.passes(self.wiring, padded, edit))
+        return self._logits(self._passes(padded, edit))
 
     def score_variants(self, case: Batch, keep: Array, candidates: Array) -> Array:
         if not self.ways:
             return super().score_variants(case, keep, candidates)
-        # From the one case, so that an added behaviour holds its place too when it is hidden.
-        whole, present = self.feeder.restored(case)
-        kept = np.zeros((len(keep), len(present)), bool)
-        kept[:, present] = keep
-        copies = whole.variants(np.ones_like(kept), candidates)
-        by_sequence = [kept[:, whole.sequence == n].ravel() for n in range(len(self.ways))]
-        return self.score_padded(
-            PaddedBatch(self.feeder, copies, np.concatenate(by_sequence), self.ways)
-        )
+        return self.score_padded(self._variants(case, keep, candidates))
 
     def trace(
         self, batch: Batch, edit: Interventions = UNCHANGED, also: Sequence[Site] = ()
     ) -> Trace:
-        require_sites(self.capabilities, edit)
-        padded, follow = self._padded(batch), self.capabilities.has_attention
-        passes = list(self.runner.passes(self.wiring, padded, edit, follow))
-        attention, gates = {}, {}
-        for number, mask in enumerate(padded.masks):
-            if maps := [_joined(passes, "weights", hook) for hook in self._hooks(number, False)]:
-                cells = np.stack(maps, -1)
-                on_padding = (np.abs(cells) * ~mask[..., None]).sum(1)
+        pools, padded = self.capabilities.of_type(AttentionSite), self.padded(batch)
+        wanted = {site.name for site in (*pools, *self.capabilities.gates, *also)}
+        passes, attention, gates = self._passes(padded, edit, wanted), {}, []
+        for number, site in enumerate(pools):
+            hooks = self.hooks.attention[site.name]
+            if hooks := tuple(h for h in hooks if site.of_layers or not h.is_layer):
+                cells = np.concatenate([_joined(passes, "maps", hook) for hook in hooks], -1)
+                on_padding = (np.abs(cells) * ~padded.masks[number][..., None]).sum(1)
                 attention[number] = padded.packed(number, cells), on_padding
-            if parts := [_joined(passes, "gates", hook) for hook in self._hooks(number, True)]:
-                gates[number] = padded.packed(number, np.concatenate(parts, -1))
-        return assemble_trace(self.capabilities, batch, self._logits(passes), attention, gates)
+        for gate_site in self.capabilities.gates:
+            parts = [self._gates(passes, hook) for hook in self.hooks.gates[gate_site.name]]
+            values, logits = (np.concatenate(side, -1) for side in zip(*parts, strict=True))
+            if (sequence := gate_site.sequence) is None:
+                gates.append((values[:, 0], logits[:, 0]))
+            else:
+                gates.append((padded.packed(sequence, values), padded.packed(sequence, logits)))
+        trace = assemble_trace(self.capabilities, batch, self._logits(passes), attention, gates)
+        others = {site.name: self._other(passes, padded, site) for site in also}
+        return replace(trace, sites={**trace.sites, **others})
 
     def gate_gradients(self, batch: Batch, label: Array) -> Array:
-        hooks, found = [hook for hook in self.wiring.hooks if hook.is_gate], list[Array]()
-        for forward in self.runner.passes(self.wiring, self._padded(batch), gradients=True):
-            gates, done = [forward.tracer.gates[hook] for hook in hooks], sum(map(len, found))
+        hooks, found = (
+            [hook for parts in self.hooks.gates.values() for hook in parts],
+            list[Array](),
+        )
+        trace = partial(
+            ModuleTracer, hooks=self.hooks, edit={}, wanted=self.hooks.gates, for_gradients=True
+        )
+        for forward in self.runner.passes(self.wiring, self.padded(batch), trace, gradients=True):
+            nudges, gatings = zip(*(forward.tracer.nudges[hook] for hook in hooks), strict=True)
+            wanted = torch.tensor(label[sum(map(len, found)) :][: forward.rows])
+            if not forward.output.requires_grad:  # `feed` has switched gradients off
+                return np.full((len(batch), len(self.capabilities.gate_sites)), np.nan)
             with torch.enable_grad():
-                logit = forward.output[: forward.rows].float()
-                logit = logit.logit(1e-7) if self.wiring.gives_probability else logit
-                wanted = torch.tensor(label[done : done + forward.rows]).to(logit)
+                logit = self.logit(forward)
                 loss = torch.nn.functional.binary_cross_entropy_with_logits(
-                    logit, wanted, reduction="sum"
+                    logit, wanted.to(logit), reduction="sum"
                 )
-                gradients = torch.autograd.grad(loss, gates, materialize_grads=True)
-            by_case = [
-                (gradient * gate * (1 - gate) * forward.tracer.masks[hook.sequence][..., None]).sum(
-                    1
-                )
-                for hook, gate, gradient in zip(hooks, gates, gradients, strict=True)
-            ]
+                gradients = torch.autograd.grad(loss, nudges, materialize_grads=True)
+            by_case = []
+            for hook, gating, gradient in zip(hooks, gatings, gradients, strict=True):
+                at_bias = by_slot(gradient * gating.value * (1 - gating.value), gating)
+                if hook.tokens:
+                    at_bias = at_bias * forward.tracer.inputs.masks[hook.tokens.sequence][..., None]
+                by_case.append(at_bias.sum(1))
             found.append(as_array(torch.cat(by_case, 1)[: forward.rows]))
         return np.vstack(found)
 
+    def attribute(self, case: Batch) -> Attributions:
+        def logits(copies: int, trace: Any) -> Tensor:
+            keep = np.ones((copies, len(case.behaviours)), bool)
+            padded = self._variants(case, keep, case.candidate.repeat(copies))
+            passes = self.runner.passes(self.wiring, padded, partial(trace, padded), gradients=True)
+            return torch.cat([self.logit(forward) for forward in passes])
+
+        return integrated_gradients(self.feeder, self.hooks, case, logits)
+
     def shuffled(self, seed: int, only: str | None = None) -> AdaptedModule:
-        gates = tuple(f"{hook.module}." for hook in self.wiring.hooks if hook.is_gate)
-        named = dict(self.runner.module.named_parameters())
-        chosen = [name for name in named if not only or name.startswith(gates)]
+        named, tables = (
+            dict(self.runner.module.named_parameters()),
+            large_tables(self.runner.module),
+        )
+        chosen = [
+            name
+            for name, weight in named.items()
+            if only in (None, self.part_of(name)) and all(weight is not t for t in tables)
+        ]
         with self.runner.lock:
             module = private_copy(self.runner.module, [named[n] for n in named if n not in chosen])
         shuffle((module.get_parameter(name) for name in chosen), seed)
-        return AdaptedModule(Runner(module), self.wiring, self.feeder, self.capabilities, self.ways)
+        return replace(self, runner=Runner(module))
 
-    def _padded(self, batch: Batch) -> PaddedBatch:
+    def part_of(self, weight: str) -> str | None:
+        """Whether the `weight` of this name is of the "gates" or of the "attention"."""
+        holders = (name for name in self.parts if f"{weight}.".startswith(f"{name}."))
+        return self.parts.get(max(holders, key=len, default=""))
+
+    def logit(self, forward: ForwardOutput[Any]) -> Tensor:
+        """The logits of the rows that one pass was asked for."""
+        output = forward.output[: forward.rows].float()
+        return output.logit(1e-7) if self.wiring.gives_probability else output
+
+    def padded(self, batch: Batch) -> PaddedBatch:
+        """The `batch` as the module takes it, with what it lacks hidden in the module's way."""
         # A history that is late or cut short reaches a served model closed up.
         if not self.ways or batch.cut_short or np.any(batch.age):
             return PaddedBatch(self.feeder, batch)
@@ -115,14 +146,52 @@ class AdaptedModule(LiveModel):
             return PaddedBatch(self.feeder, batch)
         return PaddedBatch(self.feeder, *self.feeder.restored(batch), self.ways)
 
-    def _hooks(self, sequence: int, gates: bool) -> list[Hook]:
-        return [
-            hook for hook in self.wiring.hooks if (hook.sequence, hook.is_gate) == (sequence, gates)
-        ]
+    def _variants(self, case: Batch, keep: Array, candidates: Array) -> PaddedBatch:
+        if not self.ways:
+            return PaddedBatch(self.feeder, case.variants(keep, candidates))
+        # From the one case, so that an added behaviour holds its place too when it is hidden.
+        whole, present = self.feeder.restored(case)
+        kept = np.zeros((len(keep), len(present)), bool)
+        kept[:, present] = keep
+        copies = whole.variants(np.ones_like(kept), candidates)
+        by_sequence = [kept[:, whole.sequence == n].ravel() for n in range(len(self.ways))]
+        return PaddedBatch(self.feeder, copies, np.concatenate(by_sequence), self.ways)
 
-    def _logits(self, passes: Iterable[ForwardOutput]) -> Array:
+    def _passes(
+        self, padded: PaddedBatch, edit: Interventions, wanted: Collection[str] = ()
+    ) -> Passes:
+        require_sites(self.capabilities, edit)
+        trace = partial(ModuleTracer, hooks=self.hooks, edit=edit, wanted=wanted)
+        return list(self.runner.passes(self.wiring, padded, trace))
+
+    def _logits(self, passes: Iterable[ForwardOutput[Any]]) -> Array:
         output = np.concatenate([as_array(forward.output[: forward.rows]) for forward in passes])
         return logit_of(output) if self.wiring.gives_probability else output
+
+    def _gates(self, passes: Passes, hook: GateHook) -> tuple[Array, Array]:
+        values = _joined(passes, "gates", hook)
+        exact = hook in passes[0].tracer.logits
+        return values, _joined(passes, "logits", hook) if exact else logit_of(values)
+
+    def _other(self, passes: Passes, padded: PaddedBatch, site: Site) -> Array:
+        if isinstance(site, HiddenSite):
+            fired = [p.tracer.fired[site.name] for p in passes if site.name in p.tracer.fired]
+            return np.vstack([np.zeros((1, site.width)), *map(as_array, fired)])
+        if not isinstance(site, SelfAttentionSite) or site.sequence is None:
+            raise ValueError(f"The site {site.name!r} of a user's module cannot be traced.")
+        pool = self.capabilities.of_type(AttentionSite)[site.sequence]
+        hook = next(hook for hook in self.hooks.attention[pool.name] if hook.name == site.part)
+        history, weight = padded.batch.histories[site.sequence], _joined(passes, "layers", hook)
+        length = np.bincount(history.batch_index, minlength=len(weight))
+        slots = np.full((len(weight), length.max(initial=1)), -1)
+        slots[np.arange(slots.shape[1]) < length[:, None]] = padded.places[site.sequence]
+        if site.candidate:
+            slots = np.column_stack([slots, np.full(len(slots), weight.shape[3] - 1)])
+        keys = slots[:, None, None]
+        weight = np.take_along_axis(weight, keys, 3) * (keys >= 0)
+        if hook.query_axis is None:
+            return np.asarray(weight)
+        return np.asarray(np.take_along_axis(weight, keys.swapaxes(2, 3), 2))
 
 
 def as_array(tensor: Tensor) -> Array:
@@ -130,5 +199,10 @@ def as_array(tensor: Tensor) -> Array:
     return tensor.float().numpy(force=True)
 
 
-def _joined(passes: list[ForwardOutput], part: str, hook: Hook) -> Array:
+def _joined(passes: Passes, part: str, hook: AttentionHook | GateHook) -> Array:
+    if any(hook not in getattr(forward.tracer, part) for forward in passes):
+        raise InputError(
+            f"The model skipped its {hook.place.op} in {hook.place.module or 'forward'} for these "
+            "rows, so that cannot be shown. Leave it out with gates= or attention=."
+        )
     return np.concatenate([as_array(getattr(p.tracer, part)[hook][: p.rows]) for p in passes])

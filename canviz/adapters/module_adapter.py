@@ -1,18 +1,21 @@
 """`canviz.adapt`: any PyTorch module, with its rows and how a batch is fed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from canviz.adapters import checks
 from canviz.adapters.adapter import Adapter
+from canviz.adapters.discovery.survey import Findings, Survey, Wishes, record
 from canviz.adapters.feeder import (
     Encoder,
     Feeder,
@@ -27,13 +30,24 @@ from canviz.adapters.hiding import measure_hiding, told_hiding
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.item_columns import ItemColumn, item_columns
 from canviz.adapters.module import AdaptedModule
-from canviz.adapters.probe import Probe
+from canviz.adapters.probe import Probe, probe_rows
 from canviz.adapters.rivals import inexact_ranks
 from canviz.adapters.runner import Feed, Runner, Wiring
-from canviz.adapters.sample import Layout, Sample, read_sample, require_column
+from canviz.adapters.sample import NO_HISTORY, Layout, Sample, read_sample, refit, require_column
 from canviz.adapters.sample_run import require_same_cases, sample_run
-from canviz.adapters.submodules import Names, find_hooks, likely_submodules, private_copy, unwrapped
+from canviz.adapters.submodules import Names, chosen_submodules, private_copy, unwrapped
+from canviz.adapters.wiring import (
+    EMPTY_NOTES,
+    Outputs,
+    find_outputs,
+    gives_probability,
+    label_columns,
+    watchable,
+    with_empty_histories,
+)
+from canviz.arrays import Array
 from canviz.capabilities import Capabilities
+from canviz.data.batch import Dataset
 from canviz.errors import InputError
 from canviz.model import score_cases
 from canviz.runs.manifest import Metrics
@@ -71,7 +85,7 @@ class ModuleAdapter(Adapter):
     predictions: Any = None
     user: str | None = None
     item: str | None = None
-    label: str | None = None
+    label: str | Sequence[str] | Mapping[str, str] | None = None
     time: str | None = None
     history: str | Sequence[str] | None = None
     item_columns: Sequence[str] = ()
@@ -86,9 +100,11 @@ class ModuleAdapter(Adapter):
     training: str | PathLike[str] | None = None
     description: str | None = None
     attention_names: Sequence[str] = ()
+    _recording: AdaptedModule | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.model, self._records = unwrapped(self.model), list[dict[str, Any]]()
+        self._opened = WeakKeyDictionary[object, AdaptedModule]()
         if not callable(self.feed):
             raise InputError("The second argument is a function: feed(model, batch).")
         for option, choices in _CHOICES.items():
@@ -100,22 +116,42 @@ class ModuleAdapter(Adapter):
     def __repr__(self) -> str:
         return f"<canviz adapter {self.name!r}: open it with canviz.open(adapter)>"
 
-    def run_of_rows(self) -> Run | None:
-        return None if self.rows is None else self._run_of_rows
+    def outputs(self) -> list[str]:
+        names = [] if self.rows is None else list(self._outputs.names.values())
+        return names if len(names) > 1 else []
+
+    def run_of_rows(self, output: str = "") -> Run | None:
+        if self.rows is None:
+            return None
+        sample, labels = self._sample_at(output), list(self._outputs.labels.values())
+        if sample is self._sample and len(labels) == 1:
+            return self._run_of_rows
+        return self._run_of(sample, [*self._not_inputs, *labels])
 
     def models(self, run: Run) -> dict[str, ModelInfo]:
-        data, runner = run.data, Runner(private_copy(self.model).requires_grad_(False))
-        sample = None if self.rows is None else self._sample
-        model = self._wired(runner, self._feeder(run, sample), self.output)
+        data, sample = run.data, None if self.rows is None else self._sample_at(run.output)
+        outputs = self._outputs if sample else None
+        # All the outputs of one opening are read from one copy, and share its sites.
+        known = self._opened.get(run.opening)
+        model = known or self._wired(
+            Runner(private_copy(self.model)), self._feeder(run, sample), outputs
+        )
         if sample and (measured := _with_masked_columns(sample, model)) is not sample:
-            sample, model = measured, self._wired(runner, self._feeder(run, measured), self.output)
+            sample, known = measured, None
+            model = self._wired(model.runner, self._feeder(run, sample), outputs)
+        if known is None:
+            self._opened[run.opening] = model
+            print("\n  ".join([f"canviz found in {self.name}:", *model.capabilities.found]))
+        else:
+            model = replace(model, feeder=self._feeder(run, sample))
+        model = self._scoring(model, run.output)
         feeder, logits = model.feeder, score_cases(model, data)
         checks.require_steady(model, data, logits)
         if sample:
             untouched = partial(untouched_column, sample, feeder, self._encoder)
             checks.require_untouched(model, logits, untouched)
-        if self.predictions is not None:
-            checks.require_predictions(model, logits, self._predictions)
+        if (predictions := self._predictions(model.wiring)) is not None:
+            checks.require_predictions(model, logits, predictions)
         model = self._explainable(model)
         records = self._training_table(model.capabilities)
         info = ModelInfo(
@@ -126,6 +162,7 @@ class ModuleAdapter(Adapter):
             parameters=sum(weight.numel() for weight in self.model.parameters()),
             records=records.copy,
             known_items=feeder.known_items(),
+            score_new=partial(self._score_new, model, run, sample),
         )
         return {self.name: info}
 
@@ -141,10 +178,13 @@ class ModuleAdapter(Adapter):
             raise InputError(
                 "record() reads gates and attention on the adapter's rows: pass rows=."
             )
-        feeder = self._feeder_of_rows
-        # A whole copy: a pass can change weights, as a lookup with max_norm does.
-        live = Runner(private_copy(self.model))
-        model, batch = self._wired(live, feeder, "logit"), probe_batch(feeder.data)
+        # A copy: a pass can change weights, as a lookup with max_norm does.
+        runner = Runner(private_copy(self.model))
+        if self._recording is None:
+            feeder = self._feeder(self._run_of_rows, self._sample)
+            self._recording = self._wired(runner, feeder, self._outputs)
+        model = replace(self._recording, runner=runner)
+        self._recording, batch = model, probe_batch(model.feeder.data)
         given = {"loss": loss, "validation_auc": validation_auc, "validation_loss": validation_loss}
         self._records.append(
             {"step": int(step)}
@@ -153,8 +193,10 @@ class ModuleAdapter(Adapter):
                 for key, v in given.items()
                 if v is not None
             }
-            | gradient_norms(self.model, lambda name: _group(name, self.model, model.wiring))
-            | readings(batch, model.trace(batch))
+            | gradient_norms(
+                self.model, lambda name: model.part_of(name) or _group(name, self.model)
+            )
+            | readings(batch, model.trace(batch), model.capabilities)
         )
 
     def save_training(self, path: str | PathLike[str]) -> None:
@@ -170,10 +212,48 @@ class ModuleAdapter(Adapter):
         return Encoder(self.vocabulary or {}, self.unknown)
 
     @cached_property
+    def _told(self) -> dict[str, Any]:
+        told = {role: getattr(self, role) for role in ("user", "item", "time", "history")}
+        labels = self.label.values() if isinstance(self.label, Mapping) else self.label
+        return told | {"label": labels if isinstance(labels, str | None) else list(labels)[:1]}
+
+    @cached_property
     def _sample(self) -> Sample:
+        return self._read[0]
+
+    @cached_property
+    def _read(self) -> tuple[Sample, InputError | None]:
+        """Several columns may look like the label. That is an error only if there is one output."""
         assert self.rows is not None
-        told = {role: getattr(self, role) for role in ("user", "item", "label", "time", "history")}
-        return read_sample(self.rows, told, self._layout)
+        try:
+            return read_sample(self.rows, self._told, self._layout), None
+        except InputError as error:
+            if self.label is not None:
+                raise
+            sample = read_sample(
+                self.rows, self._told | {"label": []}, self._layout, None, ("item",)
+            )
+            if len(columns := label_columns(sample)) < 2:
+                raise
+            return read_sample(self.rows, self._told | {"label": columns[0]}, self._layout), error
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        """Found on a copy of its own, which is let go at once."""
+        feeder = self._feeder(self._run_of_rows, self._sample)
+        runner, (sample, doubt) = Runner(private_copy(self.model)), self._read
+        outputs = find_outputs(runner, Wiring(self.feed), feeder, sample, self.label)
+        if doubt and len(outputs.labels) == 1 and not outputs.left_out:
+            raise doubt
+        return outputs
+
+    def _sample_at(self, output: str) -> Sample:
+        """With the label of the `output` of this name, or else of the first."""
+        by_name = {name: self._outputs.labels[key] for key, name in self._outputs.names.items()}
+        label = by_name.get(output) or next(iter(by_name.values()))
+        if label == self._sample.roles["label"]:
+            return self._sample
+        return replace(self._sample, found=self._sample.found | {"label": [label]})
 
     @cached_property
     def _not_inputs(self) -> list[str]:
@@ -185,21 +265,73 @@ class ModuleAdapter(Adapter):
 
     @cached_property
     def _run_of_rows(self) -> Run:
+        return self._run_of(self._sample, self._not_inputs)
+
+    def _run_of(self, sample: Sample, skipped: list[str]) -> Run:
         title = Path(self.rows).name if isinstance(self.rows, str | PathLike) else "Sample rows"
-        return sample_run(self._sample, self._of_items, self.items, title, self._not_inputs)
+        of_items = [column for column in self._of_items if column.of_candidate not in skipped]
+        return sample_run(sample, of_items, self.items, title, skipped)
 
-    @cached_property
-    def _feeder_of_rows(self) -> Feeder:
-        return self._feeder(self._run_of_rows, self._sample)
-
-    @property
-    def _predictions(self) -> Any:
-        given = self.predictions
+    def _predictions(self, wiring: Wiring) -> Array | None:
+        """The user's own, for the output that is scored."""
+        given, several = self.predictions, len(wiring.outputs) > 1
+        if isinstance(given, Mapping):
+            given = given.get(wiring.output, given.get(wiring.outputs[wiring.output]))
+            several = False
         if isinstance(given, str):
             columns = self._sample.columns if self.rows is not None else {}
             given = columns[require_column(columns, given, "predictions=")].to_pandas()
-        given = given.detach().cpu() if hasattr(given, "detach") else given
-        return pd.to_numeric(np.ravel(np.asarray(given)), errors="coerce").astype(float)
+        if given is None:
+            return None
+        given = np.asarray(given.detach().cpu().float() if hasattr(given, "detach") else given)
+        number = list(wiring.outputs).index(wiring.output)
+        if several and given.ndim == 2 and given.shape[1] > 1:
+            given = given[:, number]
+        elif number:
+            return None  # one list of them is the first output's
+        return np.asarray(pd.to_numeric(np.ravel(given), errors="coerce"), float)
+
+    def _score_new(
+        self,
+        model: AdaptedModule,
+        run: Run,
+        sample: Sample | None,
+        rows: Rows,
+        as_cases: Callable[[], Dataset],
+    ) -> Array:
+        """The logits of other `rows`, laid out as the adapter's own are."""
+        if sample is None:
+            run = replace(run, data=as_cases())
+            return score_cases(replace(model, feeder=self._feeder(run, None)), run.data)
+        histories = [history.column for history in sample.histories if history.column != NO_HISTORY]
+        told = {
+            "item": sample.roles["item"],
+            "history": histories,
+            "label": [],
+            "user": [],
+            "time": [],
+        }
+        left = sample.histories[0].pads_left
+        layout = replace(self._layout, padding="left" if left else "right")
+        new = read_sample(rows, told, layout, None, ("item",))
+        beside = {name: n for name, n in sample.per_behaviour.items() if name in new.columns}
+        new = replace(
+            new,
+            per_behaviour=beside,
+            histories=[
+                refit(new.columns, history, histories, layout) if histories else fresh
+                for history, fresh in zip(sample.histories, new.histories, strict=True)
+            ],
+        )
+        of_items = [
+            column
+            for column in self._of_items
+            if {*filter(None, [column.of_candidate]), *column.of_behaviours} <= new.columns.keys()
+        ]
+        data = sample_run(new, of_items, None, "", ()).data
+        columns = sample_columns(new, of_items, data, self._encoder)
+        feeder = Feeder(data, columns, _slots(new), layout, self._encoder)
+        return score_cases(replace(model, feeder=feeder), data)
 
     def _feeder(self, run: Run, sample: Sample | None) -> Feeder:
         data, encode = run.data, self._encoder
@@ -214,10 +346,10 @@ class ModuleAdapter(Adapter):
         else:
             require_same_cases(sample, data)
             of_items = self._of_items
-            if sample is not self._sample:
+            if sample.per_behaviour is not self._sample.per_behaviour:
                 of_items = item_columns(sample, self.item_columns, self._not_inputs)
             columns = sample_columns(sample, of_items, data, encode)
-            slots = [Slots(h.slots, h.pads_left, h.length_columns, h.cut) for h in sample.histories]
+            slots = _slots(sample)
         for name in encode.vocabularies:
             require_column(columns, name, "vocabulary=")
         return Feeder(data, columns, slots, self._layout, encode)
@@ -227,63 +359,70 @@ class ModuleAdapter(Adapter):
         probes = _probes(model)
         found = [told_hiding(self.hiding) if self.hiding else measure_hiding(p) for p in probes]
         notes = list(dict.fromkeys(hiding.note for hiding in found if hiding.note))
-        if model.wiring.zero_nan:
-            notes.append("has its NaN for an empty history taken as zero")
+        if model.wiring.empty in EMPTY_NOTES:
+            notes.append(EMPTY_NOTES[model.wiring.empty])
         inexact = ""
         if self.rows is not None:
             inexact = inexact_ranks(max(probes, key=lambda probe: len(probe.rows)))
         pools = tuple(pool for hiding in found for pool in hiding.pools)
         held = tuple(lookup for hiding in found for lookup in hiding.held)
-        return AdaptedModule(
-            model.runner,
-            replace(model.wiring, pools=pools, held=held),
-            model.feeder,
-            replace(model.capabilities, hiding=", and ".join(notes), inexact_ranks=inexact),
-            [hiding.way for hiding in found],
+        ways = [hiding.way for hiding in found]
+        return replace(
+            model,
+            wiring=replace(model.wiring, pools=pools, held=held),
+            capabilities=replace(
+                model.capabilities, hiding=", and ".join(notes), inexact_ranks=inexact
+            ),
+            ways=ways if set(ways) - {"compact"} else (),
         )
 
-    def _wired(self, runner: Runner, feeder: Feeder, output: str | None) -> AdaptedModule:
-        data = feeder.data
-        names, rows = [sequence.name for sequence in data.schema.sequences], checks.probe_rows(data)
-        keys = names if self.rows is None else [h.column for h in self._sample.histories]
-        scopes = dict(zip(keys, names, strict=True))
-        probe, wiring = PaddedBatch(feeder, data.batch(rows)), Wiring(self.feed)
-        empty = PaddedBatch(feeder, data.batch(rows, np.ones((len(rows), len(names)), bool)))
-        likely = likely_submodules(
-            runner.module, lambda: next(runner.passes(wiring, probe)).tracer.masks
+    def _scoring(self, model: AdaptedModule, output: str) -> AdaptedModule:
+        """Read at the `output` of this name, or else at the first."""
+        keys = [key for key, name in model.wiring.outputs.items() if name == output]
+        wiring, feeder = (
+            replace(model.wiring, output=(keys or [model.wiring.output])[0]),
+            model.feeder,
         )
-        if not checks.survives_empty_histories(runner, wiring, empty):
-            wiring = replace(wiring, zero_nan=True)
-            if not checks.survives_empty_histories(runner, wiring, empty):
-                raise InputError(
-                    "The model gives NaN with an empty history, which explanations start from. "
-                    "A missing value in the rows can cause that too."
-                )
-        plain = next(runner.passes(wiring, probe, follow=True))
-        wiring = replace(wiring, gives_probability=checks.gives_probability(plain, output))
-        try:
-            hooks = find_hooks(runner.module, self.gates, scopes, True)
-            hooks += find_hooks(runner.module, self.attention, scopes, False)
-            if both := {t.module for t in hooks if t.is_gate} & {
-                t.module for t in hooks if not t.is_gate
-            }:
-                raise InputError(f"{both.pop()!r} is named both as gates and as attention.")
-            wiring = replace(wiring, hooks=tuple(hooks), gate_logits=self.gate_logits)
-            forward = next(runner.passes(wiring, probe, follow=True))
-            gates = checks.gate_sites(forward, names, self.heads, self.gate_fields)
-        except InputError as error:
-            offer = f" Likely: {', '.join(filter(None, likely))}." if any(likely) else ""
-            raise InputError(f"{error}{offer}") from error
+        probe = PaddedBatch(feeder, feeder.data.batch(probe_rows(feeder)))
+        values, nodes = model.runner.outputs(wiring, probe), record(model.runner, wiring, probe)[1]
+        is_probability = gives_probability(values[wiring.output], nodes[wiring.output], self.output)
+        return replace(model, wiring=replace(wiring, gives_probability=is_probability))
+
+    def _wired(self, runner: Runner, feeder: Feeder, outputs: Outputs | None) -> AdaptedModule:
+        """With its sites. Every output is still taken for a logit."""
+        histories = [sequence.name for sequence in feeder.data.schema.sequences]
+        if self.rows is not None:
+            histories = [history.column for history in self._sample.histories]
+        wishes = Wishes(
+            chosen_submodules(runner.module, self.gates, histories, "gates"),
+            chosen_submodules(runner.module, self.attention, histories, "attention"),
+            self.heads,
+            self.gate_fields,
+            self.gate_logits,
+            self.attention_names,
+        )
+        outputs = outputs or find_outputs(runner, Wiring(self.feed), feeder, None, self.label)
+        wiring = Wiring(self.feed, outputs.names, next(iter(outputs.names)))
+        wiring = with_empty_histories(runner, wiring, feeder)
+        probe = PaddedBatch(feeder, feeder.data.batch(probe_rows(feeder)))
+        if isinstance(runner.module, torch.jit.ScriptModule):
+            found = Findings(lines=("Nothing inside: TorchScript cannot be watched.",))
+        elif watched := watchable(runner, wiring, probe):
+            wiring, found = watched, Survey(runner, watched, feeder, probe, wishes).findings()
+        else:
+            found = Findings(lines=("Nothing inside: its scores change when it is watched.",))
+        lines = [*found.lines, *outputs.lines]
+        if not feeder.has_history:
+            lines.append("No history. If a column is one, name it with history=.")
         capabilities = Capabilities(
             kind="adapted",
             description=self.description or type(self.model).__name__,
-            sites=(*checks.attention_sites(forward, names, self.attention_names), *gates),
-            likely_gates=likely[0],
-            likely_attention=likely[1],
+            sites=found.sites,
+            reads_history=feeder.has_history,
+            takes_empty_history=wiring.empty != "never",
+            found=tuple(lines or ["No attention, gates or embeddings."]),
         )
-        return AdaptedModule(
-            runner, replace(wiring, gate_starts=checks.gate_starts(forward)), feeder, capabilities
-        )
+        return AdaptedModule(runner, wiring, feeder, capabilities, found.hooks, found.parts)
 
     def _training_table(self, capabilities: Capabilities) -> pd.DataFrame:
         table = pd.DataFrame(self._records)
@@ -291,7 +430,7 @@ class ModuleAdapter(Adapter):
             table = read_table(self.training).rows.to_pandas()
             require_column(dict(table), "step", "training=")
         if "gate_shut" in table and capabilities.has_gates:
-            recorded, present = len(table["gate_shut"].iloc[0]), capabilities.head_gates.size
+            recorded, present = len(table["gate_shut"].iloc[0]), len(capabilities.gate_sites)
             if recorded != present:
                 raise InputError(
                     f"training= has readings of {recorded} gates; the model has {present}."
@@ -318,9 +457,10 @@ def _with_masked_columns(sample: Sample, model: AdaptedModule) -> Sample:
     return replace(sample, per_behaviour={**sample.per_behaviour, **found}) if found else sample
 
 
-def _group(name: str, module: nn.Module, wiring: Wiring) -> str:
-    for hook in wiring.hooks:
-        if name.startswith(f"{hook.module}."):
-            return "gates" if hook.is_gate else "attention"
+def _slots(sample: Sample) -> list[Slots]:
+    return [Slots(h.slots, h.pads_left, h.length_columns, h.cut) for h in sample.histories]
+
+
+def _group(name: str, module: nn.Module) -> str:
     holder = module.get_submodule(name.rpartition(".")[0])
     return "embeddings" if isinstance(holder, nn.Embedding | nn.EmbeddingBag) else "tower"

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from canviz.adapters.cells import EXTRA_TOKENS, Cells, find_cells
 from canviz.adapters.inputs import PaddedBatch
-from canviz.adapters.pools import Call, Place, Pool
+from canviz.adapters.places import Place
+from canviz.adapters.pools import Call, Pool
 from canviz.adapters.probe import Probe
 from canviz.arrays import Array
 from canviz.errors import InputError

@@ -3,8 +3,6 @@
 The module is fed the whole row, so every mask, length and position that it makes stays as it was.
 """
 
-import sys
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,9 +13,9 @@ from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_
 from torch.overrides import TorchFunctionMode
 
 from canviz.adapters.cells import Cells
+from canviz.adapters.places import Place, Places, tensors_in
 
 Kind = Literal["sum", "softmax", "max", "attention", "pick", "count", "recurrence", "bag"]
-Place = tuple[object, ...]  # which call of a pass: the function, its line of code, and its turn
 
 _FUNCTIONS: dict[Kind, str] = {
     "sum": "sum nansum mean matmul __matmul__ bmm einsum index_add index_add_ scatter_add "
@@ -62,6 +60,7 @@ class Pooling(TorchFunctionMode):
 
     def __init__(
         self,
+        places: Places,
         pools: Sequence[Pool],
         hidden: list[Tensor],
         real: list[Tensor],
@@ -71,7 +70,7 @@ class Pooling(TorchFunctionMode):
         super().__init__()
         self.hidden, self.real, self.calls = hidden, real, dict[Place, Call]()
         self._pools, self._newest_first, self._recording = pools, newest_first, recording
-        self._turns, self._in_recurrence = Counter[Place](), False
+        self._places, self._in_recurrence = places, False
         self._copies: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
 
     def __torch_function__(
@@ -80,8 +79,7 @@ class Pooling(TorchFunctionMode):
         kwargs, name = kwargs or {}, getattr(func, "__name__", "")
         if name not in _KINDS or self._in_recurrence:
             return func(*args, **kwargs)
-        caller = sys._getframe(1)
-        place = self._place(name, caller.f_code, caller.f_lasti)
+        place = self._places.next(name)
         for pool in (pool for pool in self._pools if pool.place == place):
             operands = list(tensors_in([args, kwargs]))
             if pool.kind == "attention":
@@ -102,7 +100,7 @@ class Pooling(TorchFunctionMode):
 
     def recur(self, name: str, layer: nn.RNNBase, input: Any, hx: Any = None) -> Any:
         """Stands in for the `forward` of the recurrent layer `name`, and skips hidden steps."""
-        place, self._in_recurrence = self._place(name), True
+        place, self._in_recurrence = self._places.of("recurrence", name), True
         try:
             pool = next((pool for pool in self._pools if pool.place == place), None)
             if pool is None:
@@ -117,10 +115,6 @@ class Pooling(TorchFunctionMode):
             return output, state
         finally:
             self._in_recurrence = False
-
-    def _place(self, *where: object) -> Place:
-        self._turns[where] += 1
-        return (*where, self._turns[where])
 
     def _copied(self, nested: Any) -> list[Tensor]:
         """Safe from later changes in place. A loop over one tensor's steps copies it once."""
@@ -205,15 +199,6 @@ class Pooling(TorchFunctionMode):
         if isinstance(given, PackedSequence):
             return pack_padded_sequence(output, lengths, True, given.sorted_indices is None), state
         return output if layer.batch_first else output.transpose(0, 1), state
-
-
-def tensors_in(nested: Any) -> Iterator[Tensor]:
-    """The tensors in nested lists, tuples and dicts, in order."""
-    for entry in nested.values() if isinstance(nested, dict) else nested:
-        if isinstance(entry, Tensor):
-            yield entry
-        elif isinstance(entry, list | tuple | dict):
-            yield from tensors_in(entry)
 
 
 def _with_tensors(nested: Any, tensors: Iterator[Tensor]) -> Any:

@@ -3,7 +3,6 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,23 +14,44 @@ from torch.overrides import TorchFunctionMode
 from canviz.adapters.feeder import Feeder
 from canviz.adapters.inputs import PaddedBatch, Way
 from canviz.adapters.lookups import Lookup
-from canviz.adapters.pools import Call, Place, Pool, Pooling, tensors_in
+from canviz.adapters.places import Place, tensors_in
+from canviz.adapters.pools import Call, Pool, Pooling
 from canviz.adapters.runner import CELLS_PER_PASS, Runner, Wiring
 from canviz.arrays import Array
 
 PROBE_ROWS = 37  # not a likely length of history, so the two axes cannot be mistaken
 
 
-class Probe:
-    """Rows with two or more behaviours in the history `sequence`, from few to the most."""
+def probe_rows(feeder: Feeder) -> Array:
+    """From short histories to the longest. If it can be, every history has two or more entries."""
+    lengths = feeder.data.cases.stop - feeder.data.cases.start
+    choices = (lengths > 1).all(1), (lengths > 0).all(1), lengths.any(1)
+    usual = next((rows for rows in choices if rows.sum() >= 3), np.ones(len(lengths), bool))
+    rows = np.flatnonzero(usual)[np.argsort(lengths.sum(1)[usual], kind="stable")]
+    fitting = CELLS_PER_PASS // sum(slots.count for slots in feeder.slots)
+    count = next((prime for prime in (PROBE_ROWS, 13) if prime <= fitting), 7)
+    return np.asarray(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
 
-    def __init__(self, runner: Runner, wiring: Wiring, feeder: Feeder, sequence: int) -> None:
+
+class Probe:
+    """Some `rows`, or else those with two or more behaviours in the history `sequence`."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        wiring: Wiring,
+        feeder: Feeder,
+        sequence: int,
+        rows: Array | None = None,
+    ) -> None:
         self.runner, self.feeder, self.sequence = runner, feeder, sequence
-        self._wiring, self.random = replace(wiring, hooks=()), np.random.default_rng(0)
-        length = (feeder.data.cases.stop - feeder.data.cases.start)[:, sequence]
-        rows = np.argsort(length, kind="stable")[np.count_nonzero(length < 2) :]
-        count = np.clip(CELLS_PER_PASS // sum(slots.count for slots in feeder.slots), 5, PROBE_ROWS)
-        self.rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)] if len(rows) else rows
+        self._wiring, self.random = wiring, np.random.default_rng(0)
+        if rows is None:
+            length = (feeder.data.cases.stop - feeder.data.cases.start)[:, sequence]
+            rows = np.argsort(length, kind="stable")[np.count_nonzero(length < 2) :]
+            count = np.clip(CELLS_PER_PASS // sum(s.count for s in feeder.slots), 5, PROBE_ROWS)
+            rows = rows[np.linspace(0, len(rows) - 1, count).astype(int)] if len(rows) else rows
+        self.rows = rows
 
     @cached_property
     def whole(self) -> PaddedBatch:
@@ -62,7 +82,7 @@ class Probe:
     def one_a_row(self) -> Array:
         """[rows, slots]: a behaviour of each row, which is the newest or the oldest in some."""
         length, history = self.real.sum(1), self.whole.batch.histories[self.sequence]
-        back = self.random.integers(length)
+        back = self.random.integers(length.clip(1))
         back[::4], back[2::8] = 0, length[2::8] - 1
         return self._cells(history.back == back[history.batch_index])
 
@@ -139,8 +159,7 @@ class Probe:
 
     def alike(self, one: Tensor, other: Tensor) -> bool:
         """Equal, but for the rounding of the model's number type."""
-        rounding = max(4 * self.runner.precision, 3e-6)
-        return bool((one - other).abs().max() <= rounding * max(float(one.abs().max()), 1))
+        return self.runner.alike(one, other)
 
     def _cells(self, chosen: Array) -> Array:
         places = self.whole.places[self.sequence]
@@ -152,7 +171,8 @@ class Probe:
         real = [self.runner.tensor(mask) for mask in padded.masks]
         hidden = [torch.zeros_like(mask) for mask in real]
         hidden[self.sequence] = self.runner.tensor(marks)
-        return Pooling(pools, hidden, real, self.feeder.layout.newest_first, recording)
+        newest_first = self.feeder.layout.newest_first
+        return Pooling(self.runner.places(), pools, hidden, real, newest_first, recording)
 
 
 class _Counted(TorchFunctionMode):

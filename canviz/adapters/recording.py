@@ -56,7 +56,8 @@ class RecordedModel(Model):
             number: (weights[entries[number]], on_padding[batch.rows])
             for number, (weights, on_padding) in self.attention.items()
         }
-        gates = {number: values[entries[number]] for number, values in self.gates.items()}
+        values = [recorded[entries[number]] for number, recorded in self.gates.items()]
+        gates = [(value, logit_of(value)) for value in values]
         return assemble_trace(self.capabilities, batch, self.logits[batch.rows], attention, gates)
 
 
@@ -77,7 +78,7 @@ class Recording(Adapter):
         self._rows, self._items, self._roles = rows, items, roles
         self._layout = Layout(pad, newest_first=newest_first)
 
-    def run_of_rows(self) -> Run:
+    def run_of_rows(self, output: str = "") -> Run:
         sample, recorded = (
             self._sample,
             [name for of_model in self._columns.values() for name in of_model.values()],

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from canviz.tables.values import categories
 
 Arrays = dict[str, pa.Array]
 MAX_ROWS = 2_000_000
+NO_HISTORY = "no history"  # the one that rows without any are given, which is always empty
 _KEYS = ("item", "label", "user", "time")
 _LENGTH = re.compile("len(gth)?$|长度")
 
@@ -58,7 +59,7 @@ class SampleHistory:
     def real(self) -> Array | None:
         """[rows, width]: which entries are behaviours, if the lists all have one width, and none
         had to be cut."""
-        if self.listed.min() != self.listed.max() or self.cut:
+        if not 0 < self.listed.min() == self.listed.max() or self.cut:
             return None
         real = np.zeros(self.listed.sum(), bool)
         real[self.entries] = True
@@ -99,6 +100,7 @@ def read_sample(
     told: Mapping[str, Any],
     layout: Layout,
     not_histories: re.Pattern[str] | None = None,
+    required: tuple[str, ...] = ("item", "label"),
 ) -> Sample:
     """Read the rows and find their roles as training does, but keep every row and value.
 
@@ -107,26 +109,38 @@ def read_sample(
         told: A column, or a list of them, for any role that the user named.
         layout: How the model takes its lists.
         not_histories: Matches the columns that are a model's outputs, and take no role.
+        required: The roles without which the rows are refused.
     """
     table = read_table(rows)
     if table.account.skipped.keys() - {EMPTY, ABOVE}:  # no row of data may be lost
         raise InputError("\n".join(table.account.describe()))
     if len(table) > MAX_ROWS:
         raise InputError(f"There are {len(table):,} rows; the limit is {MAX_ROWS:,}.")
-    given = {r: [own] if isinstance(own, str) else list(own) for r, own in told.items() if own}
+    given = {
+        r: [own] if isinstance(own, str) else list(own)
+        for r, own in told.items()
+        if own is not None
+    }
     outputs = [name for name in table.names if not_histories and not_histories.fullmatch(name)]
     outputs = [name for name in outputs if not any(name in own for own in given.values())]
     given |= {"ignore": outputs, "shown": [], "behaviour": [], "quantity": []}
     table, roles = fold_role_columns(table, guess_roles(table, given, keyword_flag, labelled=True))
-    require_roles(table, roles, ("item", "label", "history"), keyword_flag)
+    require_roles(table, roles, required, keyword_flag)
     for role in ("item", "label", "user"):
         if role in roles and table[roles[role][0]].missing.any():
             name = roles[role][0]
             raise InputError(f"The {role} column {name!r} should hold one value in every row.")
-    named = roles["history"]
+    named = roles.get("history", [])
     columns = {name: _with_lists_split(table, name, named) for name in table.names}
     inputs = [name for name in columns if name not in outputs]
     histories = [_history(columns, name, named, layout) for name in named]
+    if "label" in required and (empty := [h.column for h in histories if not h.length.any()]):
+        raise InputError(f"The history {empty[0]!r} is empty in every row.")
+    if not histories:
+        none = np.zeros(len(table), int)
+        columns[NO_HISTORY] = pa.array([[]] * len(table), pa.list_(columns[roles["item"][0]].type))
+        histories = [SampleHistory(NO_HISTORY, none, none[:0], none, 1, False, False, ())]
+        return Sample(table, roles, columns, histories, {NO_HISTORY: 0})
     found = {name: _history_of(name, columns, histories) for name in inputs}
     beside = {name: number for name, number in found.items() if number is not None}
     return Sample(table, roles, columns, histories, beside)
@@ -216,6 +230,14 @@ def _likeness(one: str, other: str) -> tuple[bool, int]:
     return one == other, len({*re.split(r"[\W_]+", one)} & {*re.split(r"[\W_]+", other)})
 
 
+def refit(columns: Arrays, like: SampleHistory, named: list[str], layout: Layout) -> SampleHistory:
+    """The history of other rows, fed as long as the one that it is `like`, with the same counts."""
+    layout = replace(layout, length=like.slots, padding="left" if like.pads_left else "right")
+    return replace(
+        _history(columns, like.column, named, layout), length_columns=like.length_columns
+    )
+
+
 def _history(columns: Arrays, column: str, named: list[str], layout: Layout) -> SampleHistory:
     if not is_list(columns[column].type) or pa.types.is_nested(columns[column].type.value_type):
         raise InputError(f"The history {column!r} should hold a list of item ids in each row.")
@@ -240,8 +262,6 @@ def _history(columns: Arrays, column: str, named: list[str], layout: Layout) -> 
     slots = layout.length or max(int(listed.max()), 2)
     if slots > MAX_HISTORY:
         raise InputError(f"The history {column!r} is {slots:,} long; the limit is {MAX_HISTORY:,}.")
-    if not length.any():
-        raise InputError(f"The history {column!r} is empty in every row.")
     kept = np.minimum(length, slots)
     same = _length_columns(columns, column, length, slots)
     start = listed.cumsum() - listed + first + (length - kept) * (not layout.newest_first)

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from canviz.adapters.item_columns import ItemColumn
-from canviz.adapters.sample import Sample, as_ids
+from canviz.adapters.sample import NO_HISTORY, Sample, as_ids
 from canviz.arrays import Array, expand_spans
 from canviz.data.batch import Dataset
 from canviz.data.cases import Cases, Events, case_table
@@ -40,9 +40,12 @@ def sample_run(
 ) -> Run:
     """A run with no models yet. Nothing is dropped or cleaned: the model's inputs are its own."""
     columns, roles, rows = sample.columns, sample.roles, len(sample)
-    label = _labels(sample)
+    label = labels_in(sample, roles["label"]) if "label" in roles else np.zeros(rows, np.int8)
     user = as_ids(columns[roles["user"]]) if "user" in roles else pd.RangeIndex(rows).astype("str")
     codes, ids = pd.factorize(pd.concat(item_texts(sample, of_items[0])), sort=True)
+    listed = None if items is None else _item_table(sample, items, ids)
+    if listed is not None:  # an item that no row holds can still be tried as a candidate
+        ids = ids.append(pd.Index(_ids_of(listed).dropna()).difference(ids))
     candidate, past = codes[:rows], codes[rows:]
     times = read_times(sample.table, sample.found, ReadOptions())
     length = np.array([history.length for history in sample.histories])
@@ -56,7 +59,13 @@ def sample_run(
         if parts := _item_parts(sample, own):
             item = pd.Index(ids).get_indexer(pd.concat([as_ids(of) for of, _ in parts]))
             kind, values = _field(pa.chunked_array([v.cast(parts[0][1].type) for _, v in parts]))
-            described[name] = "item", kind, values.groupby(item).first().reindex(range(len(ids)))
+            values = values.groupby(item).first().reindex(range(len(ids)))
+            if listed is not None and name in listed.table.names:
+                extra = _field(listed.table[name].array)[1].groupby(_ids_of(listed)).first()
+                extra = pd.to_numeric(extra, errors="coerce") if kind == "number" else extra
+                if extra.dtype == values.dtype:
+                    values = values.fillna(extra.reindex(ids).reset_index(drop=True))
+            described[name] = "item", kind, values
     used = {
         *roles.values(),
         *described,
@@ -90,8 +99,8 @@ def sample_run(
     vocabulary = Vocabulary(
         {field.name: known for field, known in fitted if field.kind != "number"}
     )
-    catalogue = _catalogue(sample, item_fields, candidate, items)
-    catalogue["popularity"] = np.bincount(codes)
+    catalogue = _catalogue(sample, item_fields, candidate, listed)
+    catalogue["popularity"] = np.bincount(codes, minlength=len(ids))
     data = Dataset(schema, vocabulary, catalogue, item_fields, cases)
     return Run(_about(sample, data, title, times.clock), data, {})
 
@@ -113,7 +122,7 @@ def require_same_cases(sample: Sample, data: Dataset) -> None:
         )
     differs = {
         "item": ids[cases.item] != as_ids(sample.columns[sample.roles["item"]]).to_numpy(),
-        "label": cases.label != _labels(sample),
+        "label": cases.label != labels_in(sample, sample.roles["label"]),
     }
     for number, history in enumerate(sample.histories):
         event, owner = expand_spans(cases.start[:, number], cases.stop[:, number])
@@ -144,8 +153,8 @@ def _item_parts(sample: Sample, column: ItemColumn) -> list[tuple[pa.Array, pa.A
     return parts
 
 
-def _labels(sample: Sample) -> Array:
-    name = sample.roles["label"]
+def labels_in(sample: Sample, name: str) -> Array:
+    """The column `name` as 0 and 1. Raises InputError unless it has both, and nothing else."""
     texts, label = sample.table[name].texts, labels(sample.table[name])
     if np.isnan(label).any():
         row = np.isnan(label).argmax()
@@ -189,20 +198,26 @@ def _events(sample: Sample, item: Array, of_items: list[ItemColumn], clock: bool
     return Events(item, np.concatenate(times), pd.concat(details, ignore_index=True))
 
 
+def _item_table(sample: Sample, items: Rows, ids: pd.Index) -> SideTable:
+    given = read_table(items)
+    roles = guess_side_roles(given, "item", {}, Column.of(ids, sample.roles["item"]), strict=False)
+    if not given[roles["item"][0]].distinct.isin(ids).any():
+        raise InputError(f"items= has none of the rows' item ids, such as {ids[0]!r}.")
+    return SideTable(given, roles | {"ignore": unassigned(given, roles)})
+
+
+def _ids_of(listed: SideTable) -> pd.Series:
+    return as_ids(listed.table[listed.roles["item"][0]].array)
+
+
 def _catalogue(
-    sample: Sample, item_fields: pd.DataFrame, candidate: Array, table: Rows | None
+    sample: Sample, item_fields: pd.DataFrame, candidate: Array, table: SideTable | None
 ) -> pd.DataFrame:
     """Each item's id, name and category: from the item table, or else from the rows."""
     ids = pd.Index(item_fields["item"])
     items = Entities("item", ids, FieldPlanner(ReadOptions()))
     if table is not None:
-        given = read_table(table)
-        roles = guess_side_roles(
-            given, "item", {}, Column.of(ids, sample.roles["item"]), strict=False
-        )
-        if not given[roles["item"][0]].distinct.isin(ids).any():
-            raise InputError(f"items= has none of the rows' item ids, such as {ids[0]!r}.")
-        items.add_table(SideTable(given, roles | {"ignore": unassigned(given, roles)}))
+        items.add_table(table)
     for name in sample.found.get("name", []):
         items.add_names(sample.table[name], candidate)
     for name in sample.found.get("category", []):
@@ -218,7 +233,7 @@ def _about(sample: Sample, data: Dataset, title: str, clock: bool) -> About:
         negatives="given",
         negatives_kept=1.0,
         clock=clock,
-        users_repeat=bool(repeats.mean() >= REPEAT_SHARE),
+        users_repeat=bool(len(repeats) and repeats.mean() >= REPEAT_SHARE),
         training_cases=None,
         validation_cases=None,
         unknown_users=None,
@@ -233,6 +248,7 @@ def _about(sample: Sample, data: Dataset, title: str, clock: bool) -> About:
                 f"{h.column}: history, fed {h.slots} long, padded on the "
                 f"{'left' if h.pads_left else 'right'}"
                 for h in sample.histories
+                if h.column != NO_HISTORY
             ),
         ],
         warnings=[] if "user" in sample.roles else [NO_USERS],

@@ -96,7 +96,7 @@ def attention_maps(model: Model, case: Batch) -> dict[str, Array]:
     for site, weight in layers.items():
         if site.candidate:
             rows = weight[:, -1, :-1]
-        elif site.newest_reads and weight.size:
+        elif site.reader and weight.size:
             rows = weight[:, -1]
         else:
             rows = weight.sum(1) / max(weight.shape[1], 1)
@@ -104,10 +104,11 @@ def attention_maps(model: Model, case: Batch) -> dict[str, Array]:
             put(Head(site, number).name, site.sequence, row)
     pools = model.capabilities.of_type(AttentionSite)
     for pool, trace in zip(pools, model.trace(case).attention, strict=True):
-        for name, column in zip(pool.maps, () if trace.maps is None else trace.maps.T, strict=True):
+        if pool.of_layers:
+            continue
+        columns = [trace.weight] if trace.maps is None else trace.maps.T
+        for name, column in zip(pool.maps or [pool.part], columns, strict=True):
             put(name, pool.sequence, column)
-        if not pool.maps and pool.sequence not in {site.sequence for site in layers}:
-            put(pool.part, pool.sequence, trace.weight)
     return maps
 
 

@@ -28,7 +28,7 @@ class DeadUnits(Summary):
     cases: Array
     fired: Array  # through each hidden site in turn
 
-    needs = ("layers",)
+    needs = ("hidden units",)
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:

@@ -12,7 +12,7 @@ from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
 from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import Thresholds
 from canviz.arrays import Array
-from canviz.capabilities import Capabilities
+from canviz.capabilities import Capabilities, GateSite
 from canviz.data.schema import Schema
 
 UNMOVED = 0.02  # a gate this near its initial value, in mean and spread, never left it
@@ -20,6 +20,8 @@ NOTABLE_PADDING = 0.01
 NEAR_CHANCE = 0.55  # AUC
 _IN_WORDS = {
     "stuck_gates": "a lower learning rate for the gate net, or a small penalty on its logits",
+    "stuck_experts": "a load-balancing loss, or dropout on the router's weights",
+    "dead_units": "a lower learning rate, or a leaky ReLU",
     "collapsed_attention": "a lower learning rate for the attention net",
     "attention_on_padding": "masking the padding, and training again",
     "near_chance": "more data or more epochs, after checking the label",
@@ -69,22 +71,31 @@ def chance_findings(auc: float) -> Iterator[Finding]:
 def gate_findings(
     health: GateHealth, capabilities: Capabilities, recipe: Recipe, thresholds: Thresholds
 ) -> Iterator[Finding]:
-    """For each site of behaviour gates. The fields share one gate layer, and get one finding."""
+    """For each site. The fields of a built-in model share one gate layer, and get one finding."""
     initial = capabilities.gates[0].initial
     start = np.nan if initial is None else initial
     unmoved = (np.abs(health.mean - start) < UNMOVED) & (health.spread < UNMOVED)
     all_states = health.states(thresholds)
-    groups: list[tuple[str | None, Array, Array]] = [(None, all_states, unmoved)]
-    if capabilities.has_behaviour_gates:
-        groups = list(zip(capabilities.gate_scopes, all_states, unmoved, strict=True))
-    for scope, states, still in groups:
+    by_site = capabilities.by_gate_site(all_states), capabilities.by_gate_site(unmoved)
+    groups: list[tuple[GateSite | None, Array, Array]] = [(None, all_states, unmoved)]
+    if capabilities.has_behaviour_gates or not capabilities.built_in:
+        groups = list(zip(capabilities.gates, *by_site, strict=True))
+    for site, states, still in groups:
+        scope, stuck = site.scope if site else None, np.isin(states, STUCK)
         where = f" in the “{scope}” unit" if len(groups) > 1 else ""
-        stuck = np.isin(states, STUCK)
-        if stuck.any():
-            message = f"{stuck_phrase(states, capabilities, where)}."
-            fault = bool(stuck.mean() > thresholds.fault)
+        fault = bool(stuck.mean() > thresholds.fault)
+        if site and site.experts and stuck.any():
+            # One task may leave an expert to another. One that no router uses is wasted.
+            alike = [
+                s for other, s, _ in groups if other and other.experts and len(s) == len(states)
+            ]
+            wasted = bool((np.array(alike) == "stuck_shut").all(0).any())
+            message = f"The router “{scope}” {router_phrase(states)}."
+            yield Finding("stuck_experts", scope, fault or wasted, message, {})
+        elif stuck.any():
+            message = f"{stuck_phrase(states, site, where)}."
             yield Finding("stuck_gates", scope, fault, message, _unstick(recipe))
-        if still.any() and states.flat[0] is not None:
+        if still.any() and states[0] is not None:
             message = (
                 f"{still.sum()} of {still.size} gates{where} never left their initial value of "
                 f"{start:g}."
@@ -93,15 +104,25 @@ def gate_findings(
             yield Finding("unmoved_gates", scope, False, message, remedy)
 
 
-def stuck_phrase(states: Array, capabilities: Capabilities, where: str = "") -> str:
-    """For example: 11 of 64 gates are stuck shut, 9 of them in head 3."""
+def router_phrase(states: Array) -> str:
+    """For example: almost never uses experts 1 and 3."""
+    dead, dominant = (np.flatnonzero(states == state).tolist() for state in STUCK)
+    if dominant:
+        return f"sends almost everything to expert {dominant[0]}"
+    numbers = " and ".join(filter(None, [", ".join(map(str, dead[:-1])), str(dead[-1])]))
+    return f"almost never uses expert{'s' if len(dead) > 1 else ''} {numbers}"
+
+
+def stuck_phrase(states: Array, site: GateSite | None, where: str = "") -> str:
+    """For example: 11 of 64 gates are stuck shut, 9 of them in head 3. `site` is theirs, if they
+    are all of one."""
     shut, opened = (int((states == state).sum()) for state in STUCK)
     total = shut + opened
     how = f" ({shut} shut, {opened} open)" if shut and opened else " shut" if shut else " open"
     phrase = f"{total} of {states.size} gates{where} {'is' if total == 1 else 'are'} stuck{how}"
-    if capabilities.gate_heads == 1 or states.size > capabilities.gate_width:
+    if site is None or site.heads == 1 or site.sequence is None or site.experts:
         return phrase
-    by_head = np.bincount(capabilities.dimension_heads, np.isin(states.ravel(), STUCK))
+    by_head = np.bincount(site.dimension_heads, np.isin(states, STUCK))
     head = f"in head {by_head.argmax() + 1}"
     if total == 1:
         return f"{phrase}, {head}"

@@ -82,20 +82,22 @@ def measure_effects(model: Model, case: Batch) -> Effects:
 
 def behaviour_gates(capabilities: Capabilities, case: Batch, trace: Trace) -> Array:
     """[behaviours, width], from the `trace` of one `case`. NaN in a sequence with no gates."""
-    gate = np.full((len(case.behaviours), capabilities.gate_width), np.nan, np.float32)
-    for site, gates in zip(capabilities.gates, trace.gates, strict=True):
+    sites = capabilities.behaviour_gates
+    gate = np.full((len(case.behaviours), sites[0].width), np.nan, np.float32)
+    for site, gates in zip(sites, trace.gates, strict=False):
         gate[case.sequence == site.sequence] = gates.value
     return gate
 
 
 def head_effects(model: Model, case: Batch) -> Array:
-    """[gate sites, heads]: the logit minus the logit with that head shut."""
-    cases, heads = model.freezable([case]), model.capabilities.head_gates
-    numbers = np.arange(heads.size)
+    """[sites of behaviour gates, heads]: the logit minus the logit with that head shut."""
+    cases, sites = model.freezable([case]), model.capabilities.behaviour_gates
+    numbers = np.arange(len(cases.mean))
+    heads = model.capabilities.head_gates[: len(sites) * sites[0].heads]
     logit, *shut = (
         cases.logits(np.where(np.isin(numbers, h), 0, np.nan))[0] for h in (numbers[:0], *heads)
     )
-    return np.asarray(logit - np.reshape(shut, (-1, model.capabilities.gate_heads)))
+    return np.asarray(logit - np.reshape(shut, (len(sites), -1)))
 
 
 def _far_apart(attention: Array, effect: Array) -> Array:

@@ -69,7 +69,8 @@ class GateAblation(Summary):
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         freezer, heads = Freezer.prepare(model, data, rows, progress), model.capabilities.head_gates
-        ablations = [(heads.ravel(), freeze) for freeze in FREEZES] + [(h, "shut") for h in heads]
+        every = np.concatenate(heads)
+        ablations = [(every, freeze) for freeze in FREEZES] + [(head, "shut") for head in heads]
         logits, changes = [], []
         for done, ablation in enumerate(ablations, 1):
             logits.append(freezer.logits(*ablation))

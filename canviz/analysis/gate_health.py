@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from canviz.analysis.summary import Summary
-from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
+from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds, even_share
 from canviz.arrays import Array, ratio
 from canviz.data.batch import Dataset
 from canviz.model import UNCHANGED, Interventions, Model
@@ -20,12 +20,12 @@ _BOTH_ENDS = 0.05
 
 @dataclass(frozen=True)
 class GateHealth(Summary):
-    """Arrays are [sites, width], over real behaviours (or cases, for a field's gates): never
-    padding.
-    """
+    """Arrays are [gates], over real behaviours (or cases, for a case's gates): never padding.
+    Values are scaled to run from 0 to 1."""
 
     cases: Array
-    behaviours: Array  # [sites]
+    behaviours: Array
+    scale: Array  # an expert's even share, or 1
     shut: Array  # share of behaviours
     open: Array
     shut_attention: Array  # share of attention
@@ -45,25 +45,31 @@ class GateHealth(Summary):
         thresholds: Thresholds = DEFAULT_THRESHOLDS,
         edit: Interventions = UNCHANGED,
     ) -> Self:
-        count = len(model.capabilities.gates)
-        sums, totals = np.zeros((6, count, model.capabilities.gate_width)), np.zeros((2, count, 1))
+        capabilities = model.capabilities
+        sums = np.zeros((len(capabilities.gate_sites), 8))
         for _, batch in data.batches(rows, progress, "Reading gates"):
-            for number, trace in enumerate(model.trace(batch, edit).gates):
+            traces = model.trace(batch, edit).gates
+            for site, trace, of_site in zip(
+                capabilities.gates, traces, capabilities.by_gate_site(sums), strict=True
+            ):
                 # einsum, not a matrix product: NumPy's BLAS threads would fight torch's.
                 gate, attention = trace.value, np.abs(trace.attention)
-                for end, reached in enumerate((gate < thresholds.shut, gate > thresholds.open)):
+                low, high = thresholds.ends(site)
+                for end, reached in enumerate((gate < low, gate > high)):
                     if reached.any():
                         ones = reached.astype(np.float32)
-                        sums[end, number] += np.einsum("pd->d", ones)
-                        sums[2 + end, number] += np.einsum("p,pd->d", attention, ones)
-                sums[4, number] += np.einsum("pd->d", gate)
-                sums[5, number] += np.einsum("pd,pd->d", gate, gate)
-                totals[:, number, 0] += len(gate), attention.sum(dtype=np.float64)
-        shut, opened, mean, square = ratio(sums[[0, 1, 4, 5]], totals[0])
-        shut_attention, open_attention = ratio(sums[2:4], totals[1]).clip(max=1)
+                        of_site[:, end] += np.einsum("pd->d", ones)
+                        of_site[:, 2 + end] += np.einsum("p,pd->d", attention, ones)
+                of_site[:, 4] += np.einsum("pd->d", gate)
+                of_site[:, 5] += np.einsum("pd,pd->d", gate, gate)
+                of_site[:, 6:] += len(gate), attention.sum(dtype=np.float64)
+        shut, opened, mean, square = ratio(sums.T[[0, 1, 4, 5]], sums[:, 6])
+        shut_attention, open_attention = ratio(sums.T[2:4], sums[:, 7]).clip(max=1)
+        scales = np.array([even_share(site) for site in capabilities.gates])
         return cls(
             cases=np.array(len(rows)),
-            behaviours=totals[0, :, 0].astype(int),
+            behaviours=sums[:, 6].astype(int),
+            scale=scales[capabilities.gate_sites],
             shut=shut,
             open=opened,
             shut_attention=shut_attention,
@@ -79,7 +85,7 @@ class GateHealth(Summary):
 
     @property
     def judged(self) -> Array:
-        """[sites]: whether each has enough behaviours for its gates to be given states."""
+        """Whether each gate saw enough behaviours to be given a state."""
         return self.behaviours >= MIN_BEHAVIOURS
 
     def states(self, thresholds: Thresholds = DEFAULT_THRESHOLDS) -> Array:
@@ -87,6 +93,8 @@ class GateHealth(Summary):
         ends = (self.shut, self.shut_attention), (self.open, self.open_attention)
         # fmin: where a site gets no attention at all, its behaviours alone decide.
         stuck = [np.fmin(*end) >= thresholds.stuck - 1e-6 for end in ends]
+        # One of very many experts is seldom chosen, and yet may take its share.
+        stuck[0] &= (self.scale == 1) | (self.mean < thresholds.shut * self.scale)
         selective = [
             (share >= thresholds.stuck)
             | ((share > 0.5) & (share - attended >= thresholds.selective))
@@ -95,7 +103,8 @@ class GateHealth(Summary):
         switching = (self.shut + self.open >= thresholds.switching) & (
             np.minimum(self.shut, self.open) >= _BOTH_ENDS
         )
-        tests = [*stuck, self.spread < thresholds.constant, selective[0] | selective[1], switching]
+        constant = self.spread < thresholds.constant * self.scale
+        tests = [*stuck, constant, selective[0] | selective[1], switching]
         states = np.select(tests, STATES[:-1], STATES[-1]).astype(object)
         states[~self.judged] = None
         return states

@@ -29,11 +29,10 @@ class GateLogits(Summary):
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         rows = at_most(data, rows, CASES)
-        shape = len(model.capabilities.gates), model.capabilities.gate_width
-        sums, counts = np.zeros(shape), np.zeros((*shape, BINS), np.int32)
+        gates = len(model.capabilities.gate_sites)
+        sums, counts = np.zeros(gates), np.zeros((gates, BINS), np.int32)
         for _, batch in data.batches(rows, progress, "Reading gates before the sigmoid"):
-            for site, trace in enumerate(model.trace(batch).gates):
-                sums[site] += trace.logit.sum(0, np.float64)
-                counts[site] += histograms(np.arcsinh(trace.logit), -REACH, REACH, BINS)
-        mean = ratio(sums, counts.sum(2))
-        return cls(np.array(len(rows)), mean.ravel(), counts.reshape(-1, BINS))
+            logits = [trace.logit for trace in model.trace(batch).gates]
+            sums += np.concatenate([logit.sum(0, np.float64) for logit in logits])
+            counts += np.vstack([histograms(np.arcsinh(x), -REACH, REACH, BINS) for x in logits])
+        return cls(np.array(len(rows)), ratio(sums, counts.sum(1)), counts)

@@ -34,35 +34,37 @@ class GateProfile(Summary):
 
     @classmethod
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
-        rows, width = at_most(data, rows, CASES), model.capabilities.gate_width
-        sites, count = model.capabilities.gates, len(model.capabilities.gates)
-        values = np.zeros((count, width, VALUE_BINS), np.int32)
+        rows, sites = at_most(data, rows, CASES), model.capabilities.gates
+        gates = len(model.capabilities.gate_sites)
+        values = np.zeros((gates, VALUE_BINS), np.int32)
         tracked = np.argsort(-data.items["popularity"].to_numpy(), kind="stable")[:TRACKED_ITEMS]
         slot = np.full(len(data.items), len(tracked))
         slot[tracked] = np.arange(len(tracked))
-        item_sums = np.zeros((count, len(tracked) + 1, width))
-        item_counts = np.zeros((count, len(tracked) + 1, 1))
-        by_case = TopCases(2 * count * width)
+        item_sums = [np.zeros((len(tracked) + 1, site.width)) for site in sites]
+        item_counts = np.zeros((len(sites), len(tracked) + 1, 1))
+        by_case = TopCases(2 * gates)
         for cases, batch in data.batches(rows, progress, "Profiling gates"):
-            means = []
-            for number, trace in enumerate(model.trace(batch).gates):
+            means, traces = [], model.trace(batch).gates
+            values += np.vstack([histograms(trace.value, 0, 1, VALUE_BINS) for trace in traces])
+            for number, trace in enumerate(traces):
                 sequence = sites[number].sequence
                 item = batch.candidate if sequence is None else batch.histories[sequence].item
-                values[number] += histograms(trace.value, 0, 1, VALUE_BINS)
                 item_sums[number] += group_sums(trace.value, slot[item], len(tracked) + 1)
                 item_counts[number, :, 0] += np.bincount(slot[item], None, len(tracked) + 1)
                 length = np.bincount(trace.batch_index, minlength=len(batch))[:, None]
                 means.append(ratio(group_sums(trace.value, trace.batch_index, len(batch)), length))
             by_case.add(cases, _both_ends(np.hstack(means)))
-        item_means = ratio(item_sums, np.where(item_counts >= MIN_ITEM_BEHAVIOURS, item_counts, 0))
-        by_item = TopCases(2 * count * width)
-        by_item.add(tracked, _both_ends(np.hstack(list(item_means[:, :-1]))))
+        enough = np.where(item_counts >= MIN_ITEM_BEHAVIOURS, item_counts, 0)
+        by_item = TopCases(2 * gates)
+        by_item.add(
+            tracked, _both_ends(np.hstack(list(map(ratio, item_sums, enough, strict=True)))[:-1])
+        )
         return cls(
             cases=np.array(len(rows)),
-            value_counts=values.reshape(-1, VALUE_BINS),
+            value_counts=values,
             gradient=_gradients(model, data, rows)
             if model.capabilities.rescores
-            else np.full(count * width, np.nan),
+            else np.full(gates, np.nan),
             top_cases=_by_gate(by_case.cases),
             top_case_values=_by_gate(np.abs(by_case.values)),
             top_items=_by_gate(by_item.cases),

@@ -52,19 +52,18 @@ class HeadStudy(Summary):
     def measure(cls, model: Model, data: Dataset, rows: Array, progress: Progress = silent) -> Self:
         rows, finder = at_most(data, rows, CASES), RelationFinder(data)
         capabilities = model.capabilities
+        heads = capabilities.gates[0].heads
         tally = _Tally(data, rows, capabilities)
         for cases, batch in data.batches(rows, progress, "Reading heads"):
             tally.add(model, cases, batch, _sides(finder, batch, capabilities))
         by_dimension, level, error = tally.effects()
-        effect = _by_head(by_dimension, capabilities.gate_heads)
+        effect = _by_head(by_dimension, heads)
         control = [
             (batch, _sides(finder, batch, capabilities))
             for _, batch in data.batches(at_most(data, rows, CONTROL_CASES))
         ]
         strongest, spread = [], _plain_effects(model, control)[1]
-        for seed in range(
-            REINITIALISATIONS if capabilities.gate_heads > 1 and capabilities.rescores else 0
-        ):
+        for seed in range(REINITIALISATIONS if heads > 1 and capabilities.rescores else 0):
             random, random_spread = _plain_effects(
                 live(model).shuffled(seed, only="gates"), control
             )
@@ -74,7 +73,7 @@ class HeadStudy(Summary):
             strongest.append(_strongest(np.where(np.isnan(effect), np.nan, random)))
             progress("Testing heads against re-initialised ones", (seed + 1) / REINITIALISATIONS)
         similarity, redundancy = zip(
-            *(_likeness(covariance, capabilities.gate_heads) for covariance in tally.covariances()),
+            *(_likeness(covariance, heads) for covariance in tally.covariances()),
             strict=True,
         )
         return cls(
@@ -82,7 +81,7 @@ class HeadStudy(Summary):
             level=level,
             effect=effect,
             error=error,
-            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), capabilities.gate_heads),
+            mean=_by_head(ratio(tally.total, tally.behaviours[:, None]), heads),
             reinitialised_bar=np.array(
                 max(strongest, default=0.0) if capabilities.rescores else np.inf
             ),
@@ -127,9 +126,9 @@ def contrasts(effect: Array) -> Array:
 
 class _Tally:
     def __init__(self, data: Dataset, rows: Array, capabilities: Capabilities) -> None:
-        self._heads, self._user = capabilities.gate_heads, np.zeros(len(data.cases), int)
+        self._heads, self._user = capabilities.gates[0].heads, np.zeros(len(data.cases), int)
         self._user[rows] = np.unique(data.cases.user_code[rows], return_inverse=True)[1]
-        count, width = len(capabilities.gates), capabilities.gate_width
+        count, width = len(capabilities.behaviour_gates), capabilities.gates[0].width
         sides, users = 2 * len(relations(data.schema)), self._user.max() + 1
         self.sums = np.zeros((count, sides, width))
         self.user_sums = np.zeros((count, users, sides, self._heads + 1))  # the last counts
@@ -137,7 +136,7 @@ class _Tally:
         self.products = np.zeros((count, width, width))
 
     def add(self, model: Model, cases: Array, batch: Batch, sides: list[Array]) -> None:
-        for number, trace in enumerate(model.trace(batch).gates):
+        for number, trace in enumerate(model.trace(batch).gates[: len(sides)]):
             gate, side = trace.value.astype(np.float64), sides[number]
             self.sums[number] += side @ gate
             self.products[number] += gate.T @ gate
@@ -173,7 +172,7 @@ def _sides(finder: RelationFinder, batch: Batch, capabilities: Capabilities) -> 
     Repeats of the candidate count for the first relation only, or they would colour all others.
     """
     sides = []
-    for site in capabilities.gates:
+    for site in capabilities.behaviour_gates:
         assert site.sequence is not None
         holds = finder.holds(batch, batch.histories[site.sequence])
         sides.append(np.vstack([holds, ~holds & ~holds[0]]).astype(np.float32))
@@ -186,9 +185,10 @@ def _by_head(values: Array, heads: int) -> Array:
 
 def _plain_effects(model: Model, batches: list[tuple[Batch, list[Array]]]) -> tuple[Array, Array]:
     """Effects, and per site how much the heads' mean gates vary at all."""
-    heads, effects, spreads = model.capabilities.gate_heads, [], []
+    heads, effects, spreads = model.capabilities.gates[0].heads, [], []
     gates = [
-        [_by_head(trace.value, heads) for trace in model.trace(batch).gates] for batch, _ in batches
+        [_by_head(trace.value, heads) for trace in model.trace(batch).gates[: len(sides)]]
+        for batch, sides in batches
     ]
     for number, parts in enumerate(zip(*gates, strict=True)):
         gate, side = np.vstack(parts), np.hstack([sides[number] for _, sides in batches])
@@ -209,7 +209,9 @@ def _regrouped_bar(by_dimension: Array, capabilities: Capabilities) -> float:
     order = np.empty(len(field), int)
     for _ in range(REGROUPINGS):
         order[np.argsort(field, kind="stable")] = np.lexsort((random.random(len(field)), field))
-        strongest.append(_strongest(_by_head(by_dimension[..., order], capabilities.gate_heads)))
+        strongest.append(
+            _strongest(_by_head(by_dimension[..., order], capabilities.gates[0].heads))
+        )
     return float(np.quantile(strongest, 0.95))
 
 

@@ -87,11 +87,21 @@ def _families(data: Dataset) -> Iterator[tuple[str, dict[str, Array]]]:
         if field.kind == "category" and field.name not in ("item", "user"):
             of_item = field.side == "item"
             column = (data.item_fields if of_item else cases.fields)[field.name]
-            codes, values = pd.factorize(column)
+            codes, values = pd.factorize(
+                _named(column, data.items["category"]) if of_item else column
+            )
             codes = codes[cases.item] if of_item else codes
             common = np.argsort(-np.bincount(codes + 1)[1:], kind="stable")[:MOST_FIELD_VALUES]
             masks = {str(values[code]): codes == code for code in common}
             yield f"Field {field.name}", {name: masks[name] for name in sorted(masks, key=_natural)}
+
+
+def _named(ids: pd.Series, categories: pd.Series) -> pd.Series:
+    """The `categories`' names in place of these `ids`, if that is what they are the ids of."""
+    pairs = pd.DataFrame({"id": ids.array, "name": categories.array}).dropna().drop_duplicates()
+    if len(pairs) < 2 or not (pairs["id"].is_unique and pairs["name"].is_unique):
+        return ids
+    return ids.map(pairs.set_index("id")["name"]).fillna(ids)
 
 
 def _natural(name: str) -> str:

@@ -14,6 +14,7 @@ from canviz.charts.style import (
     STATE_COLOURS,
     figure,
     guide,
+    labelled,
     level_guide,
     literal,
     upright_guide,
@@ -29,7 +30,8 @@ def _states(gates: pd.DataFrame) -> pd.Series:
 def _hover(gates: pd.DataFrame) -> dict[str, Any]:
     texts = []
     for gate, state in zip(gates.itertuples(), _states(gates), strict=True):
-        text = f"Gate {gate.dimension}, head {gate.head}, {literal(gate.field)}: "
+        head = f", head {gate.head}" if gate.kind == "behaviour" else ""
+        text = f"Gate {gate.dimension}{head}, {literal(gate.field)}: "
         text += state.replace("_", " ")
         if not np.isnan(gate.mean):
             text += f"<br>mean {gate.mean:.2f}, shut {gate.shut:.0%}, open {gate.open:.0%}"
@@ -55,6 +57,8 @@ def _by_dimension(
         "showgrid": False,
         "zeroline": False,
     }
+    if len(heads) > 1 and gates["kind"].iloc[0] != "behaviour":
+        x["ticktext"] = [literal(name) for name in gates.groupby("head")["field"].first()]
     rules = [upright_guide(first - 0.5) for first in heads["min"].iloc[1:]]
     return figure(traces, height, x, y, **layout | {"shapes": rules + layout.get("shapes", [])})
 
@@ -81,10 +85,13 @@ def _marks(gates: pd.DataFrame, x: str, y: str, size: int) -> list[go.Scatter]:
     ]
 
 
-def value_distributions(gates: pd.DataFrame, counts: Array, lines: Array) -> go.Figure:
-    """A column for each gate: its histogram from 0 to 1 as shading, and its mean as a mark."""
-    edges = np.linspace(0, 1, counts.shape[1] + 1)
-    return _distributions(gates.assign(centre=gates["mean"]), counts, edges, lines, "Gate value")
+def value_distributions(
+    gates: pd.DataFrame, counts: Array, lines: Array, limits: tuple[float, float]
+) -> go.Figure:
+    """A column for each gate: its histogram between its `limits` as shading, and its mean as a
+    mark. `lines` are shares of the way from one limit to the other."""
+    edges, levels = np.linspace(*limits, counts.shape[1] + 1), np.interp(lines, (0, 1), limits)
+    return _distributions(gates.assign(centre=gates["mean"]), counts, edges, levels, "Gate value")
 
 
 def logit_distributions(
@@ -135,8 +142,8 @@ def _distributions(
     return _by_dimension([shading, targets, *marks], gates, 330, y, shapes=shapes, bargap=0)
 
 
-def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
-    """How often each gate is shut, and how often open."""
+def end_shares(gates: pd.DataFrame, shut: str, opened: str) -> go.Figure:
+    """How often each gate is shut, and how often open. `shut` and `opened` say what that is."""
     bars = [
         go.Bar(
             x=gates["dimension"],
@@ -147,8 +154,8 @@ def end_shares(gates: pd.DataFrame, shut: float, opened: float) -> go.Figure:
             **_hover(gates),
         )
         for column, sign, name, colour in (
-            ("open", 1, f"above {opened:g}", "#E69F00"),
-            ("shut", -1, f"below {shut:g}", "#6A51A3"),
+            ("open", 1, opened, "#E69F00"),
+            ("shut", -1, shut, "#6A51A3"),
         )
     ]
     ticks = {"tickvals": [-1, -0.5, 0, 0.5, 1], "ticktext": ["100%", "50%", "0", "50%", "100%"]}
@@ -193,6 +200,27 @@ def prices(gates: pd.DataFrame, change: Array) -> go.Figure:
     )
     y = {"title": "Rise in log loss", "exponentformat": "none"}
     return _by_dimension([bars], gates, 260, y, showlegend=False)
+
+
+def loads(load: Array, routers: list[str]) -> go.Figure:
+    """[routers, experts]: each expert's weight. NaN where a router has fewer experts."""
+    cells = go.Heatmap(
+        z=load,
+        zmin=0,
+        zmax=float(np.nan_to_num(load).max()) or 1,
+        colorscale="Blues",
+        text=[["" if np.isnan(share) else f"{share:.0%}" for share in row] for row in load],
+        texttemplate="%{text}" if load.shape[1] <= 32 else None,
+        textfont_size=13,
+        hovertemplate="%{z:.2%}<extra></extra>",
+        hoverongaps=False,
+        xgap=3,
+        ygap=3,
+        showscale=False,
+    )
+    word = "Expert " if load.shape[1] <= 12 else ""
+    x = labelled([f"{word}{number}" for number in range(load.shape[1])], side="top")
+    return figure([cells], 60 + 40 * len(routers), x, labelled(routers, autorange="reversed"))
 
 
 def both_targets(gates: pd.DataFrame, other: Array, names: tuple[str, str]) -> go.Figure:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from canviz.arrays import Array
 from canviz.charts.style import HURTS, figure, labelled, upright_guide
 
 
@@ -33,11 +34,15 @@ def curves(
 
 
 def saturation_map(
-    records: pd.DataFrame, died: pd.Series, groups: list[str], best_step: int | None
+    records: pd.DataFrame,
+    died: pd.Series,
+    groups: list[str],
+    gates: list[Array],
+    best_step: int | None,
 ) -> go.Figure:
-    """Gate by step: the share open minus the share shut, marked where a gate stuck for good."""
+    """Gate by step: the share open minus the share shut, marked where a gate stuck for good.
+    `gates` has the numbers of those in each of `groups`."""
     lean = np.stack(records["gate_open"].tolist()) - np.stack(records["gate_shut"].tolist())
-    size = lean.shape[1] // len(groups)
     cells = go.Heatmap(
         z=lean.T,
         x=records["step"],
@@ -62,7 +67,7 @@ def saturation_map(
         cliponaxis=False,
     )
     y = labelled(groups, range=[lean.shape[1] - 0.5, -0.5])
-    y["tickvals"] = [size * (number + 0.5) - 0.5 for number in range(len(groups))]
+    y["tickvals"] = [numbers.mean() for numbers in gates]
     last = int(records["step"].max())
     title = (
         "Step" if best_step in (last, None) else "Step (the dashed line marks the saved weights)"

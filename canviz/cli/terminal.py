@@ -73,10 +73,12 @@ def say_json(value: object) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
 
 
-def opened(run: Path | None, adapter: list[Path] | None = None, **options: bool) -> Explorer:
+def opened(
+    run: Path | None, adapter: list[Path] | None = None, output: str | None = None
+) -> Explorer:
     """Whatever an adapter's file prints goes to standard error, where it cannot spoil the JSON."""
     with redirect_stdout(sys.stderr):
-        return canviz.open(run, adapter, **options)
+        return canviz.open(run, adapter, output)
 
 
 def say_result(result: Measurement) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from canviz.analysis.attention import MIN_LENGTH, MIN_SEQUENCES, AttentionStudy, relation_classes
 from canviz.analysis.bootstrap import Difference, Estimate
-from canviz.analysis.doctor import stuck_phrase
+from canviz.analysis.doctor import router_phrase, stuck_phrase
 from canviz.analysis.faithfulness import Faithfulness
 from canviz.analysis.gate_health import MIN_BEHAVIOURS, STUCK, GateHealth
 from canviz.analysis.heads import MIN_CONTRAST, MIN_USERS, HeadName, HeadStudy, contrasts
@@ -75,22 +75,33 @@ def gates(
     )
     if not judged.any():
         return f"None of {label}'s gates could be judged on these cases: {unjudged}."
-    states, names = health.states(thresholds)[judged], np.array(capabilities.gate_scopes)[judged]
-    stuck, noun = np.isin(states, STUCK), "unit" if capabilities.has_behaviour_gates else "field"
-    scope = " that could be judged" if unjudged else ""
-    if stuck.any():
-        sentences = [f"In {label}, {stuck_phrase(states, capabilities, scope)}."]
-        if len(states) > 1:
-            worst = int(stuck.sum(1).argmax())
-            where = f" of the {quoted(str(names[worst]))} {noun}"
-            sentences.append(f"At worst, {stuck_phrase(states[worst], capabilities, where)}.")
+    all_states, scope = health.states(thresholds), " that could be judged" if unjudged else ""
+    sites = [
+        (site, states)
+        for site, states in zip(
+            capabilities.gates, capabilities.by_gate_site(all_states), strict=True
+        )
+        if states[0] is not None
+    ]
+    states = all_states[judged]
+    if np.isin(states, STUCK).any():
+        worst, its_states = max(sites, key=lambda pair: np.isin(pair[1], STUCK).mean())
+        only = worst if len(sites) == 1 else None
+        sentences = [f"In {label}, {stuck_phrase(states, only, scope)}."]
+        if worst.experts:
+            sentences.append(f"The router {quoted(worst.scope)} {router_phrase(its_states)}.")
+        elif len(sites) > 1:
+            noun = "field" if capabilities.attended_fields else "unit"
+            where = f" of the {quoted(worst.scope)} {noun}"
+            sentences.append(f"At worst, {stuck_phrase(its_states, worst, where)}.")
     else:
         shut, opened = health.shut[judged], health.open[judged]
-        saturated = np.average((shut + opened).mean(1), weights=health.behaviours[judged])
+        saturated = np.average(shut + opened, weights=health.behaviours[judged])
         moving = saturated >= 0.005 and max(shut.max(), opened.max()) < thresholds.stuck
+        plain = all(site.limits == (0, 1) and not site.experts for site in capabilities.gates)
         sentences = [
             f"None of {label}'s {states.size} gates{scope} is stuck.",
-            f"{saturated:.0%} of gate values are near 0 or 1"
+            f"{saturated:.0%} of gate values are near {'0 or 1' if plain else 'an end'}"
             f"{', but no gate stays at one end' if moving else ''}.",
         ]
     if unjudged:
@@ -102,14 +113,14 @@ def unjudged_gates(health: GateHealth, capabilities: Capabilities) -> str:
     """Why some gates have no state, as a clause. Empty if all have one."""
     if health.judged.all():
         return ""
-    if not capabilities.has_behaviour_gates:
+    if all(site.sequence is None for site in capabilities.gates):
         return f"{count(int(health.cases), 'case')} is under the {MIN_BEHAVIOURS} that are needed"
+    by_site = zip(capabilities.gates, capabilities.by_gate_site(health.behaviours), strict=True)
     short = [
-        f"{quoted(name)} has {count(int(seen), 'behaviour')}"
-        for name, seen, judged in zip(
-            capabilities.gate_scopes, health.behaviours, health.judged, strict=True
-        )
-        if not judged
+        f"{quoted(site.scope)} has "
+        + count(int(seen[0]), "case" if site.sequence is None else "behaviour")
+        for site, seen in by_site
+        if seen[0] < MIN_BEHAVIOURS
     ]
     return f"{listed(short)}, and a unit needs {MIN_BEHAVIOURS}"
 
@@ -149,7 +160,7 @@ def heads(model: str, study: HeadStudy, schema: Schema, capabilities: Capabiliti
         sentence = _unnamed_heads(label, study, schema)
     left_out = [
         quoted(name)
-        for name, seen in zip(capabilities.gate_scopes, judged, strict=True)
+        for name, seen in zip(capabilities.gate_scopes, judged, strict=False)
         if not seen
     ]
     if left_out:
@@ -162,7 +173,7 @@ def _named_heads(
 ) -> str:
     units, names = capabilities.gate_scopes, []
     for role in earned:
-        unit = f" of {quoted(units[role.site])}" if len(units) > 1 else ""
+        unit = f" of {quoted(units[role.site])}" if len(study.mean) > 1 else ""
         evidence = _against_the_others(study, role, schema)
         names.append(f"head {role.head + 1}{unit} is a {role.name} ({evidence})")
     verb = "stands" if len(earned) == 1 else "stand"

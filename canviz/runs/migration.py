@@ -77,6 +77,11 @@ def migrated_summary(key: str, read: Callable[[str], dict[str, Array]]) -> dict[
     arrays = read(_OLD_KEYS.get(key, key))
     if "tower_active" in arrays:
         arrays["fired"] = np.append(arrays["tower_active"], arrays["unit_active"]).astype(bool)
+    if key == "gate-health" and "mean" in arrays:
+        width = arrays["mean"].shape[1]
+        arrays |= {name: array.ravel() for name, array in arrays.items() if array.ndim == 2}
+        arrays["behaviours"] = arrays["behaviours"].repeat(width)
+        arrays["scale"] = np.ones(len(arrays["mean"]))
     for name in arrays.keys() & _DIFFERENCES.get(key, []):
         for (*row, column), value in np.ndenumerate(arrays.pop(name)):
             arrays[".".join([name, *map(str, row), _THIRTEEN_FLOATS[column]])] = np.array(value)

@@ -31,6 +31,12 @@ class ModelInfo:
     records: Callable[[], pd.DataFrame] = pd.DataFrame  # readings taken in training
     nan_tensors: Callable[[], list[str]] = list
     known_items: Array | None = None  # [items]: which it can be given, if not all
+    # How a user's model scores new rows: from them as they are, or from a function that reads them.
+    score_new: Callable[[Any, Callable[[], Dataset]], Array] | None = None
+
+
+class Opening:
+    """Marks the runs that one opening gives, one for each output."""
 
 
 @dataclass
@@ -45,6 +51,9 @@ class Run:
     stored: Callable[..., dict[str, Array]] = lambda key, *models: {}  # a summary's arrays
     slices: Callable[[], pd.DataFrame | None] = lambda: None
     name: str = ""  # its folder's, if it has one
+    output: str = ""  # which of a model's several outputs the logits and labels are of
+    outputs: Mapping[str, Callable[[], Run]] = field(default_factory=dict)  # the run at each
+    opening: Opening = field(default_factory=Opening)
 
     def __post_init__(self) -> None:
         self.logits = {name: info.logits for name, info in self.models.items()}

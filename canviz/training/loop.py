@@ -230,7 +230,7 @@ def _warm_up(device: torch.device) -> None:
 
 @torch.no_grad()
 def _probed(ranker: Ranker, batch: Batch) -> Record:
-    return readings(batch, trace_ranker(ranker.eval(), batch))
+    return readings(batch, trace_ranker(ranker.eval(), batch), ranker.capabilities)
 
 
 @torch.no_grad()

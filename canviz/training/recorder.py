@@ -7,8 +7,9 @@ import pandas as pd
 from torch import nn
 
 from canviz.analysis.attention import attention_shares, top_shares
-from canviz.analysis.thresholds import OPEN, SHUT
+from canviz.analysis.thresholds import DEFAULT_THRESHOLDS
 from canviz.arrays import ratio
+from canviz.capabilities import Capabilities
 from canviz.data.batch import Batch, Dataset
 from canviz.data.splits import sample
 from canviz.model import Trace
@@ -32,7 +33,7 @@ def probe_batch(data: Dataset) -> Batch:
     return data.batch(sample(np.arange(len(data.cases)), PROBE_CASES, seed=0))
 
 
-def readings(batch: Batch, trace: Trace) -> Record:
+def readings(batch: Batch, trace: Trace, capabilities: Capabilities) -> Record:
     """What the `trace` of `batch` shows. Gate readings run through each site in turn."""
     record: Record = {}
     if trace.attention:
@@ -42,10 +43,11 @@ def readings(batch: Batch, trace: Trace) -> Record:
             tops.append(top_shares(share, history.batch_index, len(batch)))
         record["top_attention"] = pd.Series(np.concatenate(tops)).mean()
     if gates := [site.value for site in trace.gates]:
+        lines = list(zip(gates, map(DEFAULT_THRESHOLDS.ends, capabilities.gates), strict=True))
         for key, values in (
             ("gate_mean", gates),
-            ("gate_shut", [gate < SHUT for gate in gates]),
-            ("gate_open", [gate > OPEN for gate in gates]),
+            ("gate_shut", [gate < low for gate, (low, _) in lines]),
+            ("gate_open", [gate > high for gate, (_, high) in lines]),
         ):
             means = [ratio(value.sum(0), np.array(len(value))) for value in values]
             record[key] = np.concatenate(means).astype(np.float32)

@@ -144,7 +144,7 @@ class Case(Result):
         study, model = self._study, self._name(model)
         space, seen, effects = study.space, study.batch.behaviours, study.effects(model)
         capabilities = space.capabilities(model)
-        shapley = self.shapley(model) if capabilities.rescores else None
+        shapley = None if capabilities.lacks("rescoring", "empty history") else self.shapley(model)
         maps = zip(
             capabilities.attention_maps, () if effects.maps is None else effects.maps.T, strict=True
         )
@@ -197,7 +197,7 @@ class Case(Result):
             "edits": self.edit_list(),
             "label": None if self.edits else int(self.facts["label"]),
             "logit": effects.logit,
-            "empty_history_logit": effects.empty_logit if rescores else None,
+            "empty_history_logit": None if np.isnan(effects.empty_logit) else effects.empty_logit,
             "rank": study.standing(model).rank if rescores else None,
             "ranked_items": len(study.ranked_items) if rescores else None,
             "rank_is_exact": exact if rescores else None,

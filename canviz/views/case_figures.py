@@ -55,7 +55,8 @@ def fields(case: CaseStudy, model: str) -> go.Figure:
 def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
     """The gates, by behaviour."""
     gate, capabilities = case.gates(model, second_target), case.space.capabilities(model)
-    places = zip(capabilities.dimension_heads, capabilities.gates[0].fields, strict=True)
+    site = capabilities.behaviour_gates[0]
+    places = zip(site.dimension_heads, site.fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
     labels = _labels(case)[case.newest_first].tolist()
     return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
@@ -78,7 +79,9 @@ def whole_map(case: CaseStudy, model: str, number: int) -> go.Figure:
     site = heads[number].site
     weight = layers[site][heads[number].number]
     tokens = _labels(case)[case.batch.sequence == site.sequence].tolist()
-    if site.candidate:
+    if site.reader == "summary token":
+        tokens.append("Summary token")
+    elif site.candidate:
         tokens.append(f"Candidate: {shortened(case.space.item_names[case.candidate], 20)}")
     return charts.attention_map(weight, tokens[len(tokens) - len(weight) :], tokens)
 

@@ -96,7 +96,7 @@ def history_table(
         ]
         section = {"unit": unit, "count": len(behaviours), "rows": rows, "image": None}
         if gated and strip is not None and rows and not np.isnan(strip[shown]).any():
-            heads = space.capabilities(gated).gate_heads
+            heads = space.capabilities(gated).gates[0].heads
             section["image"] = strip_image(strip[shown] / reach, heads, signed=mattered)
             section["values"] = _packed(strip[shown], reach, mattered)
         sections.append(section)

@@ -174,6 +174,8 @@ class CasePanels:
             return out.text("The history is empty, so there is no credit to share out.").panel
         score = case.space.wording.score
         for column, model in zip(out.columns(len(models)), models, strict=True):
+            if not column.unless(case.space.lacks(model, "empty history")):
+                return out.panel
             column.section(f"How the history builds {model_label(model)}'s {score}")
             figure = case_figures.waterfall(case, model, by, self._plain)
             column.chart(figure, f"waterfall of {model}")
@@ -315,9 +317,8 @@ class CasePanels:
 def _attention_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
     for model in models:
         layers = case.space.capabilities(model).attention_layers
-        query = "each behaviour, on average,"
-        if layers[-1].candidate or layers[-1].newest_reads:
-            query = "the candidate" if layers[-1].candidate else "the newest behaviour"
+        reader = layers[-1].reading_query
+        query = f"the {reader}" if reader else "each behaviour, on average,"
         out.section(
             f"{model_label(model)}'s attention, by layer and head",
             f"A cell is the weight that {query} gives a behaviour. A bar is what the logit loses "
@@ -343,7 +344,7 @@ def _fields_and_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
     space = case.space
     out.section("Fields", "Integrated Gradients, from a case whose embeddings are all zero.")
     for column, model in zip(out.columns(len(models)), models, strict=True):
-        if not column.unless(space.lacks(model, "rescoring", "layers")):
+        if not column.unless(space.lacks(model, "rescoring", "embeddings")):
             continue
         found = case.attributions(model)
         column.chart(case_figures.fields(case, model), f"fields of {model}")
@@ -360,7 +361,8 @@ def _fields_and_heads(out: Writer, case: CaseStudy, models: list[str]) -> None:
             f"{model_label(model)}'s heads",
             "What the logit loses when one head is shut. These do not add up.",
         )
-        effects, units = case.head_effects(model), space.capabilities(model).gate_scopes
+        effects = case.head_effects(model)
+        units = [site.scope for site in space.capabilities(model).behaviour_gates]
         header = ["Behaviour type", *(f"Head {head + 1}" for head in range(effects.shape[1]))]
         rows = [[u, *(signed(e, 3) for e in row)] for u, row in zip(units, effects, strict=True)]
         out.table(header, rows)

@@ -20,7 +20,7 @@ from canviz.capabilities import Need, SelfAttentionSite, TermSite
 from canviz.data.batch import Batch
 from canviz.data.vocabulary import decode_target
 from canviz.errors import InputError
-from canviz.model import Attributions, Model, built_in, second_target
+from canviz.model import Attributions, Model, built_in, live, second_target
 from canviz.progress import Progress
 from canviz.report.panel import address
 from canviz.report.wording import model_label
@@ -154,7 +154,11 @@ class CaseStudy:
     def shapley(self, model: str, seed: int = 0) -> Shapley:
         """Each behaviour's share of the logit."""
         return self._measured(
-            ("shapley", seed), model, lambda m: shapley_values(m, self.batch, seed), "rescoring"
+            ("shapley", seed),
+            model,
+            lambda m: shapley_values(m, self.batch, seed),
+            "rescoring",
+            "empty history",
         )
 
     def attributions(self, model: str) -> Attributions:
@@ -162,9 +166,9 @@ class CaseStudy:
         return self._measured(
             "attributions",
             model,
-            lambda m: built_in(m).attribute(self.batch),
+            lambda m: live(m).attribute(self.batch),
             "rescoring",
-            "layers",
+            "embeddings",
         )
 
     def head_effects(self, model: str) -> Array:

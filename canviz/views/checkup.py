@@ -11,7 +11,7 @@ from canviz.analysis.gate_health import MIN_BEHAVIOURS, GateHealth
 from canviz.analysis.padding import PaddingStudy
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from canviz.arrays import Array
-from canviz.capabilities import HiddenSite
+from canviz.capabilities import HiddenSite, Need
 from canviz.progress import Progress, silent
 from canviz.report import verdicts
 from canviz.report.wording import listed, model_label, quoted
@@ -49,7 +49,7 @@ def findings(
         found += doctor.padding_findings(
             space.summary(PaddingStudy, model, None, progress), capabilities
         )
-    if capabilities.built_in:
+    if not capabilities.lacks("hidden units"):
         dead_units = space.summary(DeadUnits, model, None, progress)
         shown = _behaviours_shown(space)
         found += doctor.dead_unit_findings(dead_units, shown, capabilities, recipe, thresholds)
@@ -84,15 +84,18 @@ def scope(space: Workspace, model: str, progress: Progress = silent) -> Scope:
             for unit, sequences in zip(space.units, long, strict=True)
             if sequences < MIN_SEQUENCES
         )
-    if capabilities.built_in:
-        unlit = _unlit_layers(space, model, space.summary(DeadUnits, model, None, progress))
-        covered.sought.extend(["NaN weights"] if unlit else ["dead layers", "NaN weights"])
-        if unlit:
+    if not capabilities.lacks("hidden units"):
+        if unlit := _unlit_layers(space, model, space.summary(DeadUnits, model, None, progress)):
             covered.gaps.append(
                 f"Too few cases reach {listed(unlit)} in {label} to look for dead units there."
             )
+        else:
+            covered.sought.append("dead layers")
+    if capabilities.built_in:
+        covered.sought.append("NaN weights")
     else:
-        covered.gaps.extend(filter(None, [space.lacks(model, n) for n in ("gates", "attention")]))
+        needs: list[Need] = ["gates", "attention"] if capabilities.reads_history else ["gates"]
+        covered.gaps.extend(filter(None, [space.lacks(model, need) for need in needs]))
     return covered
 
 

@@ -3,8 +3,6 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -22,6 +20,7 @@ from canviz.report.result import one_of
 from canviz.report.wording import count
 from canviz.runs.manifest import About
 from canviz.runs.run import Run
+from canviz.tables.reader import Rows
 from canviz.views import checkup, quality
 from canviz.views.attention import Attention
 from canviz.views.attention_heads import AttentionHeads
@@ -34,6 +33,7 @@ from canviz.views.fields import Fields
 from canviz.views.gates import Gates
 from canviz.views.heads import Heads
 from canviz.views.overview import Overview
+from canviz.views.routers import Routers
 from canviz.views.scoring import score_rows
 from canviz.views.targets import Targets
 from canviz.views.training import TrainingHistory
@@ -58,8 +58,8 @@ class Explorer:
     `progress` is called with a task's name and the share of it that is done.
     """
 
-    def __init__(self, run: Run) -> None:
-        self._space = Workspace(run)
+    def __init__(self, run: Run | Workspace) -> None:
+        self._space = run if isinstance(run, Workspace) else Workspace(run)
 
     def __repr__(self) -> str:
         cases = count(len(self.data.cases), "case")
@@ -85,6 +85,20 @@ class Explorer:
     def models(self) -> list[str]:
         """The models' names."""
         return list(self._space.models)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of your model's outputs, if it has several."""
+        return list(self._space.run.outputs)
+
+    @property
+    def output(self) -> str | None:
+        """Which of the `outputs` the scores and labels are of."""
+        return self._space.run.output or None
+
+    def at_output(self, output: str) -> Explorer:
+        """Return the same run, with the scores and labels of this `output`."""
+        return Explorer(self._space.at_output(output))
 
     @property
     def behaviour_types(self) -> list[str]:
@@ -203,6 +217,13 @@ class Explorer:
         `thresholds` moves what counts as shut or stuck, as in {"stuck": 0.95}."""
         return Gates(self._space, progress, self.pair(model)[0], where, _thresholds(thresholds))
 
+    def routers(
+        self, model: str | None = None, where: str | None = None, progress: Progress = silent
+    ) -> Routers:
+        """Return how the `model`'s routers use its experts, over all cases or the slice `where`,
+        with `progress`."""
+        return Routers(self._space, progress, self.pair(model)[0], where)
+
     def heads(
         self, model: str | None = None, progress: Progress = silent
     ) -> Heads | AttentionHeads:
@@ -293,11 +314,11 @@ class Explorer:
         summary = overview.sentences()
         return report_html(self._space, overview.models, summary, studies, user_ids, progress)
 
-    def score_rows(self, rows: str | PathLike[str], **columns: str | list[str]) -> pd.DataFrame:
-        """Return the prepared `rows` in a file, with each model's logit and score added.
+    def score_rows(self, rows: Rows, **columns: str | list[str]) -> pd.DataFrame:
+        """Return the prepared `rows`, a file or a DataFrame, with each model's logit and score.
         `columns` names a role's column where canviz cannot guess it, as in item="sku"."""
         told = {role: [n] if isinstance(n, str) else n for role, n in columns.items()}
-        return score_rows(self, Path(rows), told, {})[0]
+        return score_rows(self, rows, told, {})[0]
 
     def _first_with(self, view: str, model: str | None) -> str:
         able = (name for name in self.models if not self.obstacle(view, name))

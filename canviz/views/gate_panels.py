@@ -1,6 +1,6 @@
 """The parts of the Gates page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from canviz.analysis.bootstrap import Difference
 from canviz.analysis.gate_ablation import FREEZES
 from canviz.analysis.gate_health import STUCK, GateHealth
 from canviz.arrays import Array, ratio
-from canviz.capabilities import UNLABELLED
+from canviz.capabilities import UNLABELLED, GateSite
 from canviz.charts import gates as charts
 from canviz.report import verdicts
 from canviz.report.html import part
@@ -20,6 +20,7 @@ from canviz.report.wording import count, fixed, listed, quoted, shortened, with_
 from canviz.views import checkup
 from canviz.views.common import write_cases
 from canviz.views.gates import Gates
+from canviz.views.routers import Routers
 from canviz.views.targets import Targets
 
 _FREEZING = (
@@ -31,7 +32,7 @@ _LOGIT_SCALE = (
     "its shading."
 )
 _WORKED_BACK = (
-    "For your own model these are worked back from the gate's values, which stop telling logits "
+    "For a recording these are worked back from the gate's values, which stop telling logits "
     "apart below about \u221269 and above about 17, so a stuck gate may lie further out."
 )
 _TRIAL = (
@@ -50,13 +51,11 @@ class GatePanels:
     @property
     def tabs(self) -> dict[str, str]:
         """The sections that apply, by their key in the address."""
-        tabs = {
-            "values": "Values",
-            "logits": "Before the sigmoid",
-            "gradients": "Saturation and gradient",
-            "cost": "Cost",
-            "trial": "Try a change",
-        }
+        tabs = {"experts": "Experts"} if self._site.experts else {}
+        tabs["values"] = "Values"
+        if self._site.bounded and not self._site.experts:
+            tabs |= {"logits": "Before the sigmoid", "gradients": "Saturation and gradient"}
+        tabs |= {"cost": "Cost", "trial": "Try a change"}
         if not self.gates._capabilities.lacks("second target"):
             tabs["targets"] = "Both targets"
         return tabs
@@ -64,7 +63,7 @@ class GatePanels:
     @property
     def unit_noun(self) -> str:
         """What the gates are on."""
-        return "Behaviour type" if self.gates._capabilities.has_behaviour_gates else "Field"
+        return self.gates._space.gate_noun(self.gates.model).capitalize()
 
     @property
     def is_idle(self) -> bool:
@@ -91,6 +90,9 @@ class GatePanels:
         if self.is_idle:
             unit = quoted(self._table["unit"].iloc[0])
             out.text(f"These cases have no {unit} behaviours, so its gates have nothing to show.")
+        elif tab == "experts":
+            routers = Routers(gates._space, gates._progress, gates.model, gates.where)
+            return replace(routers, thresholds=gates.thresholds).panel(self._site.scope)
         elif tab in ("values", "logits"):
             self._write_distributions(out, tab)
         elif tab == "gradients":
@@ -125,11 +127,13 @@ class GatePanels:
         """Return the items and cases that move the gate at this `dimension`, and its cost."""
         gates, space, out = self.gates, self.gates._space, Writer()
         number, profile = gates.gate_number(dimension, self.unit), gates.profile
-        gate, on_behaviours = self._table.loc[number], gates._capabilities.has_behaviour_gates
+        gate, on_behaviours = self._table.loc[number], self._site.sequence is not None
+        low, high = self._site.limits
         state = gate["state"].replace("_", " ") if isinstance(gate["state"], str) else "not judged"
         out.section(f"Gate {dimension}: {state}", _gate_summary(gate, on_behaviours))
         for end, (column, verb) in enumerate(zip(out.columns(2), ("open", "close"), strict=True)):
             items, means = profile.top_items[number, end], profile.top_item_values[number, end]
+            means = low + (high - low) * means
             rows = [
                 [shortened(space.item_names[item], 48), f"{mean:.2f}"]
                 for item, mean in zip(items, means, strict=True)
@@ -140,7 +144,7 @@ class GatePanels:
                 [title, "Mean gate"], rows[:5] or [["No item is common enough to tell", ""]]
             )
             cases, title = profile.top_cases[number, end, :5], f"Cases that {verb} it most"
-            values = "Mean gate", profile.top_case_values[number, end]
+            values = "Mean gate", low + (high - low) * profile.top_case_values[number, end]
             write_cases(column, space, cases, f"{verb} cases", title, values)
         if gates._capabilities.rescores:
             _write_freezes(out, gates.freeze(dimension, self.unit), f"Gate {dimension}", "its")
@@ -165,14 +169,21 @@ class GatePanels:
             out.text(gap)
         return out.panel
 
+    @property
+    def _site(self) -> GateSite:
+        return self.gates.site(self.unit)
+
     @cached_property
     def _table(self) -> pd.DataFrame:
         return self.gates.table(self.gates._space.gate_unit(self.gates.model, self.unit))
 
     def _write_distributions(self, out: Writer, tab: str) -> None:
-        gates, limits = self.gates, self.gates.thresholds
+        gates, site, ends = self.gates, self._site, ("zero", "never fully open")
+        if site.bounded:
+            shut, opened = np.interp(gates.thresholds.ends(site), (0, 1), site.limits)
+            ends = f"below {shut:.3g}", f"above {opened:.3g}"
         out.chart(gates.figure(self.unit, tab == "logits"), tab, _choose_gate)
-        out.chart(charts.end_shares(self._table, limits.shut, limits.open), "ends", _choose_gate)
+        out.chart(charts.end_shares(self._table, *ends), "ends", _choose_gate)
         shaded = gates.logits if tab == "logits" else gates.profile
         out.caption(
             "Each column is one gate: shading shows where its values fall, and the mark is their "
@@ -182,7 +193,7 @@ class GatePanels:
         )
         if tab == "logits":
             out.caption(
-                _LOGIT_SCALE if gates._capabilities.built_in else f"{_LOGIT_SCALE} {_WORKED_BACK}"
+                _LOGIT_SCALE if gates._capabilities.rescores else f"{_LOGIT_SCALE} {_WORKED_BACK}"
             )
 
     def _write_gradients(self, out: Writer) -> None:
@@ -225,6 +236,8 @@ def _write_freezes(out: Writer, costs: dict[str, Difference], subject: str, pron
 def _gate_summary(gate: pd.Series, on_behaviours: bool) -> str:
     mean, shut, opened = f"Mean {gate['mean']:.2f}.", f"{gate['shut']:.1%}", f"{gate['open']:.1%}"
     if not on_behaviours:
+        if gate["field"] not in (UNLABELLED, gate["unit"]):
+            mean = f"On {quoted(str(gate['field']))}. {mean}"
         return f"{mean} Shut in {shut} of cases, and open in {opened}."
     place = f"Head {gate['head']}"
     if gate["field"] != UNLABELLED:
@@ -238,5 +251,5 @@ def _gate_summary(gate: pd.Series, on_behaviours: bool) -> str:
 
 
 def _overall(health: GateHealth, values: Array) -> float:
-    """The mean of values [units, width] over all behaviours, so that a rare unit counts little."""
-    return float(ratio(np.nansum(values.mean(1) * health.behaviours), health.behaviours.sum()))
+    """The mean of values [gates] over all behaviours, so that a rare unit counts little."""
+    return float(ratio(np.nansum(values * health.behaviours), health.behaviours.sum()))

@@ -13,6 +13,8 @@ from canviz.analysis.gate_logits import REACH, GateLogits
 from canviz.analysis.gate_profile import GateProfile
 from canviz.analysis.summary import at_most
 from canviz.analysis.thresholds import DEFAULT_THRESHOLDS, OPEN, SHUT, Thresholds
+from canviz.arrays import logit_of
+from canviz.capabilities import GateSite
 from canviz.charts import gates as charts
 from canviz.errors import InputError
 from canviz.model import UNCHANGED, Intervention, Interventions, at_each, score_cases
@@ -34,20 +36,19 @@ class GateTrial:
 
 @dataclass(frozen=True, repr=False)
 class Gates(ModelView):
-    """A `unit` is a behaviour type or, where the gates are on fields, a field. The default is the
-    first. A `dimension` is a gate's place in its unit, from 0."""
+    """A `unit` is a set of gates, named for its behaviour type, field or submodule. The default
+    is the first. A `dimension` is a gate's place in its unit, from 0."""
 
     thresholds: Thresholds = DEFAULT_THRESHOLDS
 
     @property
     def units(self) -> list[str]:
-        """The behaviour types or fields that have gates."""
+        """The names of the sets of gates."""
         return self._capabilities.gate_scopes
 
-    @property
-    def width(self) -> int:
-        """How many gates each unit has."""
-        return self._capabilities.gate_width
+    def site(self, unit: str | None = None) -> GateSite:
+        """Return what the model says of a `unit`: its `width`, `limits`, `heads` and so on."""
+        return self._capabilities.gates[self.units.index(self._space.gate_unit(self.model, unit))]
 
     @property
     def health(self) -> GateHealth:
@@ -92,20 +93,17 @@ class Gates(ModelView):
         return verdicts.gates(self.model, self.health, self.thresholds, self._capabilities)
 
     def table(self, unit: str | None = None) -> pd.DataFrame:
-        """Return a row a gate, of one `unit` or by default of all. Heads count from 1."""
-        health, capabilities = self.health, self._capabilities
-        units = len(capabilities.gates)
-        measures = ("mean", "spread", "shut", "open", "shut_attention", "open_attention", "slope")
-        table = pd.DataFrame(
-            {
-                "unit": np.repeat(capabilities.gate_scopes, capabilities.gate_width),
-                "dimension": np.tile(np.arange(capabilities.gate_width), units),
-                "field": [field for gates in capabilities.gates for field in gates.fields],
-                "head": np.tile(capabilities.dimension_heads + 1, units),
-                "state": health.states(self.thresholds).ravel(),
-            }
-            | {name: getattr(health, name).ravel() for name in measures}
-        )
+        """Return a row a gate, of one `unit` or by default of all. Heads count from 1. The mean
+        and spread are in the gate's own range, from `low` to `high`."""
+        health, sites = self.health, self._capabilities.gates
+        table = pd.concat(map(_described, sites), ignore_index=True)
+        low, high = np.array([site.limits for site in sites])[self._capabilities.gate_sites].T
+        shares = ("shut", "open", "shut_attention", "open_attention", "slope")
+        table.insert(4, "state", health.states(self.thresholds))
+        table.insert(5, "mean", low + (high - low) * health.mean)
+        table.insert(6, "spread", (high - low) * health.spread)
+        for place, name in enumerate(shares, 7):
+            table.insert(place, name, getattr(health, name))
         return (
             table
             if unit is None
@@ -122,13 +120,14 @@ class Gates(ModelView):
     def figure(self, unit: str | None = None, before_sigmoid: bool = False) -> go.Figure:
         """Return the distribution and mean of each gate of a `unit`, as values or
         `before_sigmoid`."""
-        gates, limits = self.table(self._space.gate_unit(self.model, unit)), self.thresholds
-        lines = np.array([limits.shut, limits.open])
+        site = self.site(unit)
+        gates, lines = self.table(site.scope), np.array(self.thresholds.ends(site))
         if before_sigmoid:
             gates = gates.assign(logit=self.logits.mean[gates.index])
             counts = self.logits.counts[gates.index]
-            return charts.logit_distributions(gates, counts, REACH, np.log(lines / (1 - lines)))
-        return charts.value_distributions(gates, self.profile.value_counts[gates.index], lines)
+            return charts.logit_distributions(gates, counts, REACH, logit_of(lines))
+        counts = self.profile.value_counts[gates.index]
+        return charts.value_distributions(gates, counts, lines[np.isfinite(lines)], site.limits)
 
     def freeze(
         self, dimension: int | None = None, unit: str | None = None
@@ -188,3 +187,18 @@ class Gates(ModelView):
             ),
         )
         return GateTrial(health(UNCHANGED), health(edit), change)
+
+
+def _described(site: GateSite) -> pd.DataFrame:
+    kind = "case" if site.sequence is None else "behaviour"
+    return pd.DataFrame(
+        {
+            "unit": site.scope,
+            "dimension": np.arange(site.width),
+            "field": site.fields,
+            "head": site.dimension_heads + 1,
+            "kind": "router" if site.experts else kind,
+            "low": float(site.limits[0]),
+            "high": float(site.limits[1]) if site.bounded else np.nan,
+        }
+    )

@@ -21,7 +21,7 @@ class Heads(ModelView):
     @property
     def labels(self) -> list[str]:
         """Each head's name, in the order of the `table()`."""
-        return self._space.head_labels(self.model)
+        return self._space.head_labels(self.model)[: self.study.mean.size]
 
     @property
     def judged(self) -> bool:
@@ -60,7 +60,7 @@ class Heads(ModelView):
                 "auc_high": cost.auc.high,
                 "log_loss_change": cost.log_loss.value,
             }
-            for (sequence, head), cost in zip(np.ndindex(study.mean.shape), costs, strict=True)
+            for (sequence, head), cost in zip(np.ndindex(study.mean.shape), costs, strict=False)
         )
 
     def figure(self) -> go.Figure:
@@ -75,7 +75,7 @@ class Heads(ModelView):
     def panel(self) -> Panel:
         """Return the figure, how a head earns a name, and what each head is worth."""
         study, capabilities, out = self.study, self._capabilities, Writer()
-        tested = study.judged & (capabilities.gate_heads > 1) & capabilities.rescores
+        tested = study.judged & (capabilities.gates[0].heads > 1) & capabilities.rescores
         naming = ""
         if tested.any():
             naming = (
@@ -97,7 +97,7 @@ class Heads(ModelView):
         )
         rows = []
         for number, head in enumerate(self.table().itertuples()):
-            name = "none" if tested[number // capabilities.gate_heads] else "not judged"
+            name = "none" if tested[number // capabilities.gates[0].heads] else "not judged"
             if isinstance(head.name, str):
                 name = head.name
             change = "unknown"
@@ -119,7 +119,7 @@ class Heads(ModelView):
 
     def detail_panel(self, head: int = 0) -> Panel:
         """Return how alike the heads are, in the behaviour type that this `head` belongs to."""
-        sequence = head // self._capabilities.gate_heads
+        sequence = head // self._capabilities.gates[0].heads
         similarity = self.study.similarity[sequence]
         out = Writer().section(
             "How alike the heads are",

@@ -61,9 +61,7 @@ class Targets(ModelView):
             ),
         )
         second = {"second_mean": health.mean, "second_state": health.states()}
-        return gates.assign(
-            **{name: values.ravel()[gates.index] for name, values in second.items()}
-        )
+        return gates.assign(**{name: values[gates.index] for name, values in second.items()})
 
     def verdict(self) -> str:
         """Return how good the second target is, and how far its gates differ."""

@@ -78,8 +78,9 @@ class TrainingHistory(Result):
     def figure(self) -> go.Figure:
         """Return each gate's saturation, step by step. The gates must have been recorded."""
         best = self._space.run.models[self.model].best_step
-        deaths = self.deaths()
-        return saturation_map(self.table(), deaths, self._space.head_labels(self.model), best)
+        deaths, labels = self.deaths(), self._space.head_labels(self.model)
+        heads = self._space.capabilities(self.model).head_gates
+        return saturation_map(self.table(), deaths, labels, heads, best)
 
     def panel(self, beside: str | None = None) -> Panel:
         """Return the Training page: verdict, gates and curves, with the model named `beside`."""

@@ -47,7 +47,8 @@ def test_a_behaviour_is_taken_out_and_nothing_else_moves(pooling, positions, mas
         if pooling in CAN_IGNORE:
             assert effects.removal[ids[ids > 0] == IGNORED] == pytest.approx(0, abs=2e-5)
         if pooling not in ("recency", "gru", "loop", "long and short"):
-            assert run.case(number).notes() == []
+            unmasked = masking == "none"  # its attention on padding is reported
+            assert all(unmasked and "Padding takes" in note for note in run.case(number).notes())
         edited = run.case(number).what_if(hide=[1])
         assert edited.effects().logit == pytest.approx(without[1], abs=2e-5)
 

@@ -43,7 +43,7 @@ def test_it_shows_the_attention_and_gates_that_the_model_applied(weighing):
     np.testing.assert_allclose(trace.attention[0].weight, model.attention[real], atol=1e-6)
     np.testing.assert_allclose(trace.gates[0].value, model.gate[real], atol=1e-6)
     capabilities = run._space.capabilities("my-model")
-    assert (capabilities.gate_heads, capabilities.normalised) == (
+    assert (capabilities.gates[0].heads, capabilities.normalised) == (
         2,
         weighing not in ("raw", "sigmoid"),
     )
@@ -175,13 +175,13 @@ def test_concurrent_viewers_get_the_answers_of_one_alone():
         np.testing.assert_allclose(own, work(alone, number), atol=1e-6)
 
 
-def test_with_nothing_named_it_explains_and_offers_the_submodules():
-    run = opened(gates=None, attention=None)
-    assert run.case(FULL).behaviours()["shapley"].abs().sum() > 0
-    with pytest.raises(InputError, match=r'no gates named\. Try gates="gates"'):
-        run.gates().verdict()
-    with pytest.raises(InputError, match='Try attention="score"'):
-        run.attention().verdict()
+@pytest.mark.parametrize("weighing", WEIGHINGS)
+def test_with_nothing_named_it_finds_the_same(weighing, capsys):
+    found, named = opened(OwnCan(weighing), gates=None, attention=None), opened(OwnCan(weighing))
+    pd.testing.assert_frame_equal(found.gates().table(), named.gates().table())
+    pd.testing.assert_frame_equal(found.case(FULL).behaviours(), named.case(FULL).behaviours())
+    said = capsys.readouterr().out
+    assert "Attention over hist_item_id: score" in said and "Gates gates.0: 8 for each" in said
 
 
 @pytest.mark.parametrize("wrap", [nn.DataParallel, torch.compile, copy.copy])
@@ -199,18 +199,14 @@ def batch_statistics(model, batch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (
-            {"gates": "gate"},
-            'no such submodule. It has: items.*Likely: gates="gates", attention="score"',
-        ),
-        ({"gates": "tower"}, r"'tower' gives \[37, 1\], and gates should be.*Likely"),
-        ({"attention": "gates.0", "gates": None}, r"attention should be \[rows, length\]"),
+        ({"gates": "gate"}, "no such submodule. It has: items"),
+        ({"gates": "tower"}, "gives no gates that multiply something"),
+        ({"attention": "gates.0", "gates": None}, "gives no weights on the history"),
         ({"attention": "gates.0"}, "named both as gates and as attention"),
-        ({"gates": "gates.*.0"}, "gates lie between 0 and 1"),
         ({"gate_fields": {"item": 5}}, "labels 5 gates, and there are 8"),
         ({"heads": 3}, "3 heads do not divide 8 gates"),
         ({"call": lambda m, b: OwnCan().eval()(b)}, "must call the model that it is given"),
-        ({"call": lambda m, b: m(b)[:, None].expand(-1, 2)}, r"one number for each.*\[37, 2\]"),
+        ({"call": lambda m, b: m(b)[:, None].expand(-1, 2)}, r"one number for each.*, 2\]"),
         ({"call": lambda m, b: b["itemid"]}, "asks for 'itemid'. The columns are: user_id"),
         ({"call": lambda m, b: m(b, 1)}, "raised TypeError"),
         ({"call": lambda m, b: m(b).tanh().abs()}, 'Say what it is: output="probability"'),

@@ -42,7 +42,7 @@ def gate_findings(model):
 @pytest.mark.parametrize("seed", range(5))
 def test_forced_gates_are_all_found_with_no_false_alarm(seed):
     states = GateHealth.measure(forced({1: -5, 9: -5, 4: 5, 12: 0.4}, seed), DATA, ROWS).states()
-    odd = {tuple(at): states[tuple(at)] for at in np.argwhere(states != "graded").tolist()}
+    odd = {divmod(at, len(states) // 2): states[at] for at in np.flatnonzero(states != "graded")}
     assert odd == {
         (0, 1): "stuck_shut",
         (0, 9): "stuck_shut",
@@ -66,8 +66,8 @@ def test_selective_and_switching_gates_are_not_stuck():
             return replace(true, sites={"s0/gates": planted})
 
     health = GateHealth.measure(Planted(random_model(data).ranker), data, data.cases.measured)
-    assert health.states()[0, :3].tolist() == ["selective", "switching", "stuck_shut"]
-    assert health.states(Thresholds(stuck=0.75))[0, 0] == "stuck_shut"
+    assert health.states()[:3].tolist() == ["selective", "switching", "stuck_shut"]
+    assert health.states(Thresholds(stuck=0.75))[0] == "stuck_shut"
 
 
 def test_shares_and_histograms_equal_a_plain_count():
@@ -76,11 +76,13 @@ def test_shares_and_histograms_equal_a_plain_count():
     oracle = Literal(model.weights, DATA.schema, model.ranker.options)
     attention, gate, mask = oracle.run(*oracle.embed(EVERYTHING, 9))[1][1]
     attention, gate = attention[mask].numpy(), gate[mask].numpy()
-    np.testing.assert_allclose(health.shut[1], (gate < 0.1).mean(0), atol=2e-3)
+    np.testing.assert_allclose(health.shut.reshape(2, -1)[1], (gate < 0.1).mean(0), atol=2e-3)
     np.testing.assert_allclose(
-        health.open_attention[1], np.average(gate > 0.9, 0, attention), atol=2e-3
+        health.open_attention.reshape(2, -1)[1], np.average(gate > 0.9, 0, attention), atol=2e-3
     )
-    np.testing.assert_allclose(health.slope[1], (gate * (1 - gate)).mean(0), atol=1e-4)
+    np.testing.assert_allclose(
+        health.slope.reshape(2, -1)[1], (gate * (1 - gate)).mean(0), atol=1e-4
+    )
     np.testing.assert_allclose(
         profile.value_counts[19], np.histogram(gate[:, 3], 20, (0, 1))[0], atol=1
     )
@@ -193,4 +195,4 @@ def test_a_shut_gate_is_stuck_even_where_nothing_is_attended():
     health = GateHealth.measure(forced({1: -5}), DATA, ROWS)
     nothing = np.full_like(health.shut, np.nan)
     unattended = replace(health, shut_attention=nothing, open_attention=nothing)
-    assert unattended.states()[0, 1] == "stuck_shut"
+    assert unattended.states()[1] == "stuck_shut"

@@ -57,4 +57,4 @@ def test_an_analysis_applies_to_any_model_with_a_site_of_its_type():
 
     assert GateHealth.applies(Mixture.capabilities)
     states = GateHealth.measure(Mixture(), DATA, DATA.cases.measured).states()
-    assert states.tolist() == [["switching", "switching", "stuck_shut"]]
+    assert states.tolist() == ["switching", "switching", "stuck_shut"]

@@ -47,7 +47,11 @@ def brought():
         OwnCan("no mask"), feed, rows, name="named", gates="gates", attention="score"
     )
     return canviz.open(
-        [named, canviz.adapt(OwnCan(), feed, rows, name="bare"), canviz.recorded(recorded)]
+        [
+            named,
+            canviz.adapt(OwnCan(), feed, rows, name="bare", gates=[], attention=[]),
+            canviz.recorded(recorded),
+        ]
     )
 
 

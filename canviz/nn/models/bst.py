@@ -106,7 +106,7 @@ class Transformer(PaddedEncoder):
             SelfAttentionSite(scope, layer.part, sequence, heads=layer.heads, candidate=True)
             for layer in self._layers
         ]
-        return [*layers, AttentionSite(scope, "attention", sequence)]
+        return [*layers, AttentionSite(scope, "attention", sequence, of_layers=True)]
 
     def groups(self) -> Groups:
         return super().groups() | {"attention": [self.layers]}
