@@ -13,7 +13,7 @@ test: .venv/.dev  ## Every test, the browser's included
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadgroup
 
 test-libraries: .venv-libraries/.installed  ## The ready adapters, against the real libraries
-	.venv-libraries/bin/python -m pytest -q tests/libraries/test_libraries.py
+	.venv-libraries/bin/python -m pytest -q tests/libraries/test_libraries.py tests/libraries/test_discovery.py
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

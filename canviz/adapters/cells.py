@@ -26,6 +26,8 @@ class Cells:
         if self.row_axis is None:
             return (marks[real] if self.packed else marks).reshape(shape)
         shape[self.row_axis] = like.shape[self.row_axis]
+        if shape[self.row_axis] % len(marks):  # the model has passed over its empty histories
+            marks = marks[real.any(1)]
         extra = size - marks.shape[1]  # negative where the model has cut off padding
         before = extra if extra < 0 and real[:, size:].any() else self.offset
         marks = torch.nn.functional.pad(marks, (before, extra - before))

@@ -1,12 +1,17 @@
 """Load a user's weights into their module, without ever unpickling code."""
 
+import argparse
+import pathlib
 import pickle
 import re
+from collections import Counter
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
+import numpy as np
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
@@ -16,35 +21,79 @@ from canviz.adapters.submodules import unwrapped
 from canviz.errors import InputError
 from canviz.nn.weights import first_mismatch
 
+BYTES_AT_ONCE = 2**25
 _HOLDERS = ("state_dict", "model_state_dict", "model")
-_PREFIXES = ("module.", "model.")
+_OF_TRAINING = re.compile(r"(^|[._])(pos_weight|loss|criterion|metrics?)([._]|$)")
+# Plain data that checkpoints keep beside the weights. None of these runs code when it is rebuilt.
+_NUMPY = np.float64(0).__reduce__()[0], np.zeros(0).__reduce__()[0]
+_HARMLESS: list[Any] = [
+    argparse.Namespace,
+    np.ndarray,
+    np.dtype,
+    *(type(np.dtype(code)) for code in "?bhilBHILefdU"),
+    *_NUMPY,
+    *((rebuild, f"numpy.core.multiarray.{rebuild.__name__}") for rebuild in _NUMPY),  # type: ignore[union-attr]
+    *(
+        (pathlib.PurePath, f"{home}.{name}")
+        for home in ("pathlib", "pathlib._local")
+        for name in ("PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath")
+    ),
+]
 
 
 def load_checkpoint[M: nn.Module](model: M, path: str | PathLike[str]) -> M:
-    """Fill `model` from safetensors or a state dict, and return it. An error leaves it alone."""
+    """Fill the `model` from safetensors or a state dict at `path`, and return it.
+
+    An error leaves it alone.
+    """
     path, module = Path(path).expanduser(), unwrapped(model)
-    wanted = {name: t for name, t in module.state_dict().items() if isinstance(t, Tensor)}
-    found = _without_wrappers(_read(path), wanted)
-    stored = {wanted[name].data_ptr(): tensor for name, tensor in found.items() if name in wanted}
+    wanted = {n: t for n, t in module.state_dict(keep_vars=True).items() if isinstance(t, Tensor)}
+    tensors = _read(path)
+    keys = _keys(list(tensors), wanted)
+    stored = {_identity(wanted[name]): key for name, key in keys.items() if name in wanted}
     # A tensor that two layers share is in a safetensors file once.
-    found = {n: stored[t.data_ptr()] for n, t in wanted.items() if t.data_ptr() in stored} | found
-    shapes = [{name: tuple(t.shape) for name, t in side.items()} for side in (wanted, found)]
-    if name := first_mismatch(*shapes):
-        raise InputError(f"{path} does not fit the model: {_mismatch(module, name, *shapes)}.")
-    module.load_state_dict(found, strict=False)
+    keys = {n: stored[_identity(t)] for n, t in wanted.items() if _identity(t) in stored} | keys
+    found = {name: tuple(tensors[key].shape) for name, key in keys.items()}
+    shapes = {
+        name: found.get(name, ()) if nn.parameter.is_lazy(tensor) else tuple(tensor.shape)
+        for name, tensor in wanted.items()
+    }
+    if name := first_mismatch(shapes, found):
+        raise InputError(
+            f"{path} does not fit the model: {_mismatch(module, name, shapes, found)}."
+        )
+    large = [
+        n for n, t in wanted.items() if not nn.parameter.is_lazy(t) and t.nbytes > BYTES_AT_ONCE
+    ]
+    module.load_state_dict({n: tensors[key] for n, key in keys.items() if n not in large}, False)
+    for name in large:
+        _copy_in_parts(wanted[name].detach(), path, keys[name])
     return model
+
+
+def _copy_in_parts(target: Tensor, path: Path, key: str) -> None:
+    """The file is mapped anew for each part, so that a large table is never in memory twice."""
+    if not (path.suffix == ".safetensors" or is_zipfile(path)):
+        target.copy_(_read(path)[key])
+        return
+    step = max(len(target) * BYTES_AT_ONCE // target.nbytes, 1)
+    for start in range(0, len(target), step):
+        target[start : start + step] = _read(path)[key][start : start + step]
+
+
+def _identity(tensor: Tensor) -> int:
+    return id(tensor) if nn.parameter.is_lazy(tensor) else tensor.data_ptr()
 
 
 def _read(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix == ".safetensors":
-            return safetensors.torch.load(path.read_bytes())
-        with path.open("rb") as file:
-            content: Any = torch.load(file, map_location="cpu", weights_only=True)
+            return safetensors.torch.load_file(path)
+        with torch.serialization.safe_globals(_HARMLESS):
+            content: Any = torch.load(path, "cpu", weights_only=True, mmap=is_zipfile(path))
     except OSError as error:
-        raise InputError(
-            f"{path} cannot be read: {error.strerror or 'it is truncated'}."
-        ) from error
+        reason = "it is truncated" if path.is_file() else "No such file"
+        raise InputError(f"{path} cannot be read: {error.strerror or reason}.") from error
     except (
         pickle.UnpicklingError,
         RuntimeError,
@@ -55,10 +104,14 @@ def _read(path: Path) -> dict[str, Tensor]:
     ) as error:
         if not (named := re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))):
             raise InputError(f"{path} is truncated, or not a checkpoint.") from error
+        if named[2]:
+            raise InputError(
+                f"{path} is a TorchScript program, not weights. Where you trust it, give "
+                "torch.jit.load(path) to canviz.adapt as the model."
+            ) from error
         raise InputError(
-            f"{path} holds a pickled {named[1] or named[2]}, and loading that would run code. "
-            "Where "
-            'you trust it, save the weights alone: torch.save(model.state_dict(), "weights.pt")'
+            f"{path} holds a pickled {named[1]}, and loading that would run code. Where you trust "
+            'it, save the weights alone: torch.save(model.state_dict(), "weights.pt")'
         ) from error
     if isinstance(content, Mapping):
         content = next(
@@ -73,16 +126,37 @@ def _read(path: Path) -> dict[str, Tensor]:
     return tensors
 
 
-def _without_wrappers(found: dict[str, Tensor], wanted: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    if found.keys() & wanted.keys() and not any(
-        "_orig_mod." in name for name in found.keys() - wanted.keys()
-    ):
-        return found
-    found = {name.replace("_orig_mod.", ""): tensor for name, tensor in found.items()}
-    for prefix in _PREFIXES:
-        if not found.keys() & wanted.keys() and all(name.startswith(prefix) for name in found):
-            return _without_wrappers({n.removeprefix(prefix): t for n, t in found.items()}, wanted)
-    return found
+def _keys(stored: list[str], wanted: Mapping[str, Tensor]) -> dict[str, str]:
+    """The file's keys by the model's names for them.
+
+    A wrapper, such as Lightning's, puts the model under a prefix, and its own tensors beside it.
+    """
+    plain = {key: key.replace("_orig_mod.", "") for key in stored}
+    names = {name.replace("_orig_mod.", ""): name for name in wanted}
+    fitting = Counter(
+        key[:cut]
+        for key in plain.values()
+        for cut in (0, *(dot.end() for dot in re.finditer(r"\.", key)))
+        if key[cut:] in names
+    )
+    prefix = min(fitting, key=lambda prefix: (-fitting[prefix], len(prefix)), default="")
+    rivals = [
+        p
+        for p in fitting
+        if fitting[p] == len(names) and len(p.split(".")) == len(prefix.split("."))
+    ]
+    if len(rivals) > 1 and not (usual := [p for p in rivals if p in ("model.", "net.")]):
+        raise InputError(
+            f"The checkpoint holds the model twice, under {rivals[0]} and {rivals[1]} Save the one "
+            "that you mean by itself."
+        )
+    prefix = usual[0] if len(rivals) > 1 else prefix
+    inside = {name[len(prefix) :]: key for key, name in plain.items() if name.startswith(prefix)}
+    return {
+        names.get(name, name): key
+        for name, key in inside.items()
+        if name in names or not _OF_TRAINING.search(name)
+    }
 
 
 def _mismatch(
@@ -92,7 +166,7 @@ def _mismatch(
     found: Mapping[str, tuple[int, ...]],
 ) -> str:
     if name not in found:
-        return f"it lacks {name} (its first tensor is {next(iter(found))})"
+        return f"it lacks {name} (its first tensor is {next(iter(found), 'unknown')})"
     if name not in wanted:
         return f"it has {name}, which the model does not"
     problem = f"{name} is {list(found[name])} there, and {list(wanted[name])} in the model"

@@ -133,7 +133,10 @@ class Pooling(TorchFunctionMode):
     def _without(self, pool: Pool, operand: Tensor) -> Tensor:
         hidden, real = self.hidden[pool.sequence], self.real[pool.sequence]
         if pool.kind == "count":
-            fewer = (hidden & real).sum(1).reshape(operand.shape)
+            fewer = (hidden & real).sum(1)
+            fewer = (fewer if len(fewer) == operand.numel() else fewer[real.any(1)]).view_as(
+                operand
+            )
             if pool.power == 1:
                 return torch.where(fewer > 0, (operand - fewer).clamp(min=1), operand)
             left = (operand ** (1 / pool.power) - fewer).clamp(min=1)

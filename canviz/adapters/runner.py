@@ -209,11 +209,11 @@ def _rows_to_feed(
     refused = np.zeros(len(rows), bool)
     if wiring.empty == "never":
         refused = ~np.all([mask[rows].any(1) for mask in padded.masks], axis=0)
-    lacking = not all(mask[rows].any() for mask in padded.masks)
+    lacking = any(mask[rows].any(1).sum() < min(len(rows), 2) for mask in padded.masks)
     if padded.feeder.has_history and (lacking or refused.any()):
         full = len(padded.batch)
-        padded, rows = WithFullCase(padded), np.r_[np.where(refused, full, rows), full]
-    # Never one row, which a bare squeeze() would strip of its batch axis.
+        padded, rows = WithFullCase(padded), np.r_[np.where(refused, full, rows), full, full]
+    # Never one row, or one with a history: a bare squeeze() would strip it of its batch axis.
     fed = np.resize(rows, max(len(rows), 2))
     return padded, fed, np.pad(refused, (0, len(fed) - len(refused)))
 

@@ -18,7 +18,7 @@ _SHORTLIST = 30
 class Counterfactual:
     """What the search hid, and where that left the candidate."""
 
-    items: list[int]  # every occurrence of each is hidden; empty if it was already below
+    items: list[str]  # their ids; every occurrence is hidden. Empty if it was already below.
     reached: bool
     rank_before: int
     rank_after: int  # from rescoring the edited case
@@ -61,4 +61,5 @@ def find_counterfactual(
         if (without := rescored(fewer)[0]) > places:
             hidden, rank = fewer, without
     exact, pooled = not model.capabilities.inexact_ranks, rival is None and pool.pooled
-    return Counterfactual(hidden, rank > places, before, rank, exact, pooled)
+    ids = pool.data.items["id"].iloc[hidden].tolist()
+    return Counterfactual(ids, rank > places, before, rank, exact, pooled)

@@ -38,8 +38,12 @@ _KIND_COLOURS = {
 
 def model_colours(kinds: Mapping[str, str]) -> dict[str, str]:
     """A kind's own colour goes to the model named after it, or else to its first."""
+    # Two models of the user's own get CAN's blue and DIN's orange, if those are free.
     spare = [colour for kind, colour in _KIND_COLOURS.items() if kind not in kinds.values()]
-    free, others = dict(_KIND_COLOURS), cycle(["#CC79A7", *reversed(spare), "#6E8B3D", "#B05A3C"])
+    spare = [colour for colour in spare if colour != NEUTRAL]
+    first = [colour for colour in spare if colour in (_KIND_COLOURS["can"], _KIND_COLOURS["din"])]
+    rest = ["#CC79A7", *(c for c in spare if c not in first), "#6E8B3D", "#B05A3C"]
+    free, others = dict(_KIND_COLOURS), cycle([*first, *rest])
     ordered = sorted(kinds, key=lambda name: name != kinds[name])
     return {name: free.pop(kinds[name], "") or next(others) for name in ordered}
 

@@ -9,6 +9,9 @@ RunFolder = Annotated[
     Path | None,
     typer.Argument(help="A run folder, or a recording in Parquet.", show_default="the demo"),
 ]
+Output = Annotated[
+    str | None, typer.Option(help="Which output, if your model has several.", show_default=False)
+]
 Adapters = Annotated[
     list[Path] | None,
     typer.Option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from canviz.cli.arguments import Adapters, AsJson, ModelName, RunFolder
+from canviz.cli.arguments import Adapters, AsJson, ModelName, Output, RunFolder
 from canviz.cli.terminal import opened, say, say_json, say_table
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 def evaluate(
     run: RunFolder = None,
     adapter: Adapters = None,
+    output: Output = None,
     model: ModelName = None,
     against: Annotated[
         str | None, typer.Option(metavar="NAME", help="The model to compare it with.")
@@ -27,7 +28,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Each model's metrics, and two models compared: by slice, and gain beside cost."""
-    explorer = opened(run, adapter)
+    explorer = opened(run, adapter, output)
     compared = bool(against) or len(explorer.pair(model)) > 1
     comparison = explorer.compare(model, against) if compared else None
     if as_json:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from canviz.cli.arguments import Adapters, AsJson, ModelName, Overwrite, RunFolder
+from canviz.cli.arguments import Adapters, AsJson, ModelName, Output, Overwrite, RunFolder
 from canviz.cli.terminal import opened, progress_bar, say, say_json, say_table
 from canviz.errors import InputError
 
@@ -17,11 +17,12 @@ def explain(
     case: Annotated[list[int], typer.Option(help="A case number, from 0. Repeatable.")],
     run: RunFolder = None,
     adapter: Adapters = None,
+    output: Output = None,
     model: ModelName = None,
     as_json: AsJson = False,
 ) -> None:
     """Why these cases got their scores."""
-    explorer = opened(run, adapter)
+    explorer = opened(run, adapter, output)
     cases, model = [explorer.case(number) for number in case], explorer.pair(model)[0]
     if as_json:
         say_json([one.explain(model) for one in cases])
@@ -52,6 +53,7 @@ def explain(
 def check(
     run: RunFolder = None,
     adapter: Adapters = None,
+    output: Output = None,
     model: ModelName = None,
     threshold: Annotated[
         list[str] | None,
@@ -64,7 +66,7 @@ def check(
         moved = {name: float(value) for name, value in (t.split("=") for t in threshold or [])}
     except ValueError as error:
         raise InputError("--threshold takes NAME=NUMBER, such as stuck=0.95.") from error
-    explorer = opened(run, adapter)
+    explorer = opened(run, adapter, output)
     with progress_bar() as show:
         result = explorer.check(model, moved, show)
     if as_json:
@@ -90,6 +92,7 @@ def report(
     out: Annotated[Path, typer.Option(help="The HTML file to write.")],
     run: RunFolder = None,
     adapter: Adapters = None,
+    output: Output = None,
     case: Annotated[
         list[int] | None, typer.Option(help="Repeatable.", show_default="three featured cases")
     ] = None,
@@ -100,7 +103,7 @@ def report(
     from canviz.runs.writer import check_output, write_whole
 
     check_output(out, overwrite, '<meta name="generator" content="canviz">')
-    explorer = opened(run, adapter)
+    explorer = opened(run, adapter, output)
     with progress_bar() as show:
         content = explorer.report(case or (), user_ids=user_ids, progress=show)
     write_whole(out, content.encode())

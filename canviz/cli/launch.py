@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from canviz.cli.arguments import Adapters, AsJson, ModelName, Overwrite, RunFolder
+from canviz.cli.arguments import Adapters, AsJson, ModelName, Output, Overwrite, RunFolder
 from canviz.cli.terminal import opened, progress_bar, say, say_json, say_result
 from canviz.errors import InputError
 
@@ -25,6 +25,7 @@ def export(
 def launch(
     run: RunFolder = None,
     adapter: Adapters = None,
+    output: Output = None,
     model: ModelName = None,
     check: Annotated[
         list[str] | None,
@@ -40,7 +41,7 @@ def launch(
     """Measure what each serving shortcut costs a model."""
     from canviz.launch import CHECKS
 
-    explorer = opened(run, adapter)
+    explorer = opened(run, adapter, output)
     obstacles = {name: explorer.launch(model).obstacle(name) for name in check or CHECKS}
     if check and all(obstacles.values()):
         raise InputError(obstacles[check[0]])

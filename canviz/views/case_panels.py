@@ -230,9 +230,10 @@ class CasePanels:
         case, names = self._case, self._case.space.item_names
         found = case.counterfactual(self._live_models()[0], rival, progress)
         rival_name = None if rival is None else names[item_row(case.space.data, rival)]
-        html = part("text", story.what_it_takes(found, names[found.items].tolist(), rival_name))
+        items = [item_row(case.space.data, item) for item in found.items]
+        html = part("text", story.what_it_takes(found, names[items].tolist(), rival_name))
         if found.reached and found.items:
-            hidden = np.flatnonzero(np.isin(case.batch.behaviours.item, found.items))
+            hidden = np.flatnonzero(np.isin(case.batch.behaviours.item, items))
             html += part("link", "Hide them", case.address(case.hiding(hidden)))
         return Writer().html(html, "counterfactual").panel
 

@@ -1,3 +1,4 @@
+import argparse
 import json
 import shutil
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import nn
 import canviz
 from canviz import InputError
 from canviz.cli import main
-from tests.support.own_model import OwnCan, opened, own_logits, own_rows, recording
+from tests.support.own_model import OwnCan, opened, own_logits, own_rows, recording, tensors
 
 ROWS = own_rows()
 WEIGHTS = OwnCan(seed=1).state_dict()
@@ -25,6 +26,13 @@ adapter = canviz.adapt(OwnCan(), feed, own_rows(), gates="gates", attention="sco
 
 def prefixed(prefix):
     return {prefix + name: tensor for name, tensor in WEIGHTS.items()}
+
+
+LIGHTNING = {
+    "state_dict": prefixed("net.") | {"pos_weight": torch.ones(1)},
+    "hyper_parameters": argparse.Namespace(folder=Path("runs"), rate=np.float32(0.1)),
+    "best": (np.float64(0.7), np.int64(3), np.arange(3)),
+}
 
 
 def as_from_cuda(path):
@@ -48,9 +56,15 @@ def as_from_cuda(path):
             lambda path: torch.save({"model": prefixed("_orig_mod.module."), "loss": 1}, path),
         ),
         ("w.pt", as_from_cuda),
+        ("w.ckpt", lambda path: torch.save(LIGHTNING, path)),
+        ("w.pt", lambda path: torch.save(WEIGHTS | {"loss.pos_weight": torch.ones(1)}, path)),
+        ("w.pt", lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False)),
     ],
 )
-def test_checkpoints_load_through_the_usual_wrappers(tmp_path, name, write):
+@pytest.mark.parametrize("in_parts", [False, True])
+def test_checkpoints_load_through_the_usual_wrappers(tmp_path, name, write, in_parts, monkeypatch):
+    if in_parts:
+        monkeypatch.setattr("canviz.adapters.checkpoints.BYTES_AT_ONCE", 400)
     write(tmp_path / name)
     model = canviz.load_checkpoint(OwnCan(), tmp_path / name)
     assert np.array_equal(own_logits(model, ROWS), own_logits(OwnCan(seed=1), ROWS))
@@ -64,6 +78,70 @@ def test_a_shared_tensor_saved_once_loads(tmp_path):
     safetensors.torch.save_model(original := tied(), str(tmp_path / "w.safetensors"))
     loaded = canviz.load_checkpoint(tied(), tmp_path / "w.safetensors")
     assert torch.equal(loaded["history"].weight, original["item"].weight)
+
+
+def test_a_lazy_layer_takes_its_shape_from_the_checkpoint(tmp_path):
+    torch.save((original := nn.Linear(3, 2)).state_dict(), tmp_path / "w.pt")
+    with pytest.raises(InputError, match="has no values yet"):
+        opened(nn.LazyLinear(2), gates=None, attention=None)
+    loaded = canviz.load_checkpoint(nn.LazyLinear(2), tmp_path / "w.pt")
+    assert torch.equal(loaded.weight, original.weight)
+
+
+class Scripted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.items = nn.Embedding(30, 4)
+
+    def forward(self, item, history):
+        return (self.items(history).mean(1) * self.items(item)).sum(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_opens_with_its_scores(tmp_path):
+    model, batch = Scripted(), tensors(ROWS)
+    torch.jit.trace(model, (batch["item_id"], batch["hist_item_id"])).save(tmp_path / "m.pt")
+    with pytest.raises(InputError, match=r"TorchScript program.*torch\.jit\.load"):
+        canviz.load_checkpoint(model, tmp_path / "m.pt")
+    scripted = torch.jit.load(tmp_path / "m.pt")
+    run = canviz.open(canviz.adapt(scripted, lambda m, b: m(b["item_id"], b["hist_item_id"]), ROWS))
+    own = model(batch["item_id"], batch["hist_item_id"]).detach()
+    np.testing.assert_allclose(run.run.logits["my-model"], own, atol=1e-5)
+    assert run.case(0).behaviours()["removal_effect"].abs().max() > 0
+
+
+@pytest.mark.parametrize("form", ["bf16", "as float32", "probabilities"])
+def test_predictions_made_under_autocast_are_accepted_and_wrong_ones_are_not(form):
+    def predicted(model):
+        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+            logits = model.eval()(tensors(ROWS))
+        return {"bf16": logits, "as float32": logits.float()}.get(form, logits.float().sigmoid())
+
+    assert opened(predictions=predicted(OwnCan())).models == ["my-model"]
+    with pytest.raises(InputError, match="does not reproduce"):
+        opened(predictions=predicted(OwnCan("no mask")))
+
+
+def test_a_large_table_is_shared_and_a_change_to_it_is_noticed(monkeypatch):
+    monkeypatch.setattr("canviz.adapters.submodules.SHARED_BYTES", 500)
+    run = opened(model := OwnCan())
+    adapted = run.run.model("my-model")
+    for copy in (adapted, adapted.shuffled(0)):
+        assert copy.runner.module.items.weight.data_ptr() == model.items.weight.data_ptr()
+    assert adapted.runner.module.positions.data_ptr() != model.positions.data_ptr()
+    assert (
+        torch.equal(model.items.weight, OwnCan().items.weight) and model.items.weight.requires_grad
+    )
+    with torch.no_grad():
+        model.items.weight += 1
+    with pytest.raises(InputError, match="Open the model again"):
+        run.case(0).effects()
+
+
+def test_a_file_may_end_with_a_list_of_adapters(tmp_path):
+    listed = "adapter = [canviz.adapt(OwnCan(), feed, own_rows(), name=n) for n in ('a', 'b')]"
+    (tmp_path / "two.py").write_text(ADAPTER.rpartition("adapter =")[0] + listed)
+    assert canviz.open(adapter=tmp_path / "two.py").models == ["a", "b"]
 
 
 class Trap:
@@ -88,7 +166,11 @@ class Trap:
             r"score.0.bias is \[3\] there, and \[8\]",
         ),
         (lambda _: WEIGHTS | {"extra": torch.ones(3)}, "it has extra, which the model does not"),
-        (lambda _: prefixed("net."), r"lacks positions \(its first tensor is net.positions\)"),
+        (
+            lambda _: {"net.other": torch.ones(1)},
+            r"lacks positions \(its first tensor is net.other",
+        ),
+        (lambda _: prefixed("ema.") | prefixed("live."), "holds the model twice"),
         (lambda _: [1, 2], "holds no state dict"),
     ],
 )

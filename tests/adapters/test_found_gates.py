@@ -146,8 +146,6 @@ def test_labels_can_be_told_and_two_classes_are_one_output():
         for name, own in TASKS.items()
     }
     assert opened(Mixture(returns="tuple"), unusual).outputs == ["finish", "like"]
-    with pytest.raises(InputError, match="label="):
-        opened(model, unusual)
 
 
 def test_a_gate_that_is_bounded_by_hand_is_taken_when_it_is_named():

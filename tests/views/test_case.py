@@ -89,7 +89,8 @@ def test_a_counterfactual_really_drops_the_candidate(shop):
         ):
             if found.reached and found.items:
                 reached += 1
-                hide = np.flatnonzero(np.isin(case._study.batch.behaviours.item, found.items))
+                past = case.behaviours(model)
+                hide = past.index[past["item"].isin(found.items)]
                 rank = true_rank(shop, case.what_if(hide)._study.batch)
                 beaten_by = (
                     10

@@ -79,7 +79,11 @@ def _hook(
     heads = weights[0].numel() // size // (size if query_axis else 1)
     by_token = weights.movedim(tokens.axis, 1).reshape(lab.rows, size, -1)
     copies = heads > 1 and torch.allclose(by_token, by_token[..., :1], 1e-4, 0, equal_nan=True)
-    wide = [use for use in uses if use.other.shape.numel() > lab.rows * size]
+    wide = [
+        use
+        for use in uses
+        if use.other.shape.numel() > min(lab.rows * size, use.factor.shape.numel())
+    ]
     if node.op not in FUSED and not wide:
         return None
     if not (summed or query_axis or heads == 1 or copies):

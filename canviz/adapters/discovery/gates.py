@@ -9,7 +9,7 @@ from torch import Tensor
 from canviz.adapters.axes import RowAxis, Tokens
 from canviz.adapters.discovery.attention import softmax_axes
 from canviz.adapters.discovery.chains import CHOICES, Source, sources, weighing
-from canviz.adapters.discovery.graph import CONTRACTIONS, Node, Use
+from canviz.adapters.discovery.graph import CONTRACTIONS, LOOKUPS, Node, Use
 from canviz.adapters.discovery.lab import Lab, Values, noise_like
 from canviz.adapters.hooks import GateHook, Gating
 from canviz.adapters.inputs import FeedBatch
@@ -78,7 +78,11 @@ def find_gate(lab: Lab, source: Source, use: Use) -> Gate | None:
 def find_routers(lab: Lab, node: Node, uses: Collection[Use]) -> Iterator[Gate]:
     """The routers that the `node` holds: weights over experts that were not made from them."""
     chain, before = weighing(node), set(node.ancestors())
-    mixing = [use for use in uses if not before >= set(use.other.roots())]
+    mixing = [
+        use
+        for use in uses
+        if not all(root in before or root.op in LOOKUPS for root in use.other.roots())
+    ]
     layers = [step for step in node.since_layer() if step.is_layer]
     if not mixing or not any(p.constant for layer in layers for p in layer.parents):
         return  # attention among fields
@@ -92,7 +96,7 @@ def find_routers(lab: Lab, node: Node, uses: Collection[Use]) -> Iterator[Gate]:
     axes = [value.ndim - 1] if choice else softmax_axes(lab, node, rows)
     if not axes and any(step.op == "topk" for step in chain):
         axes = [value.ndim - 1]
-    if not axes:
+    if not axes or any(lab.tokens_by_padding(value, n, axes[-1]) for n in lab.sequences):
         return
     tokens, experts = _tokens(lab, whole, rows, value, axes[-1]), value.shape[axes[-1]]
     routers = value[0].numel() // experts // (tokens.size if tokens else 1)

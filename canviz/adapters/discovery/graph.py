@@ -155,15 +155,19 @@ class Graph(TorchFunctionMode):
                 if others:
                     yield Use(product, factor, max(others, key=lambda other: other.shape.numel()))
 
-    def in_loops(self) -> set[Node]:
-        """Those that a recurrence makes at each step: one line, fed its own earlier result."""
+    def in_loops(self, steps: int) -> set[Node]:
+        """Those that a recurrence makes: one line, fed its own result for `steps` or more."""
         lines: dict[object, list[Node]] = {}
         for node in self.nodes:
             lines.setdefault(node.place[:-1], []).append(node)
         looped = set()
         for nodes in lines.values():
             first, *later = {node.place.turn: node for node in nodes}.values()
-            if later and first.op not in VIEWS and _is_next_step(first, later[0]):
+            if (
+                len(later) + 1 >= max(steps, 2)
+                and first.op not in VIEWS
+                and _is_next_step(first, later[0])
+            ):
                 looped |= set(nodes)
         return looped
 

@@ -40,6 +40,7 @@ from canviz.capabilities import (
 )
 from canviz.errors import InputError
 
+MANY_STEPS = 8  # more than a stack of layers that share their weights is likely to have
 Chosen = Mapping[int | None, Sequence[str]] | None
 """The submodules that the user named: for one history, or for any. None leaves it to canviz."""
 
@@ -100,7 +101,8 @@ class Survey:
         self._graph = graph = record(runner, wiring, probe, named)[0]
         runner.precision = max(runner.precision, graph.precision)  # `feed` may use autocast
         self._order = {node: number for number, node in enumerate(graph.nodes)}
-        looped, uses = graph.in_loops(), list(graph.uses())
+        longest = [int(mask.sum(1).max()) for mask in probe.masks if mask.any()]
+        looped, uses = graph.in_loops(min([*longest, MANY_STEPS])), list(graph.uses())
         fused = {node.place: node for node in graph.nodes if node.op in FUSED}
         self._weights: dict[Node, list[Use]] = {node: [] for node in fused.values()}
         for use in uses:
@@ -328,21 +330,21 @@ class Survey:
         return heads, fields
 
     def _origin(self, node: Node) -> str:
-        """The submodule that works the `node` out: its last layer, or the `Sequential` of that."""
-        name = _last_layer(node)
-        while name and isinstance(_part(self._module, name.rpartition(".")[0]), nn.Sequential):
-            name = name.rpartition(".")[0]
-        return name or node.place.module or "forward"
+        """The submodule that works the `node` out: its last layer, or a wrapper of that."""
+        return self._outermost(_last_layer(node)) or node.place.module or "forward"
 
     def _holder(self, node: Node) -> str:
         """The submodule whose `forward` makes the `node`, unless that is the whole model's."""
-        name = node.place.module
+        name, origin = node.place.module, self._origin(node)
         if node.op not in FUSED and type(_part(self._module, name)).__module__.startswith("torch."):
-            name = name.rpartition(".")[0]
-        origin = self._origin(node)
-        return name or (
-            "forward" if isinstance(_part(self._module, origin), nn.Embedding) else origin
-        )
+            name = origin if node.is_layer else name.rpartition(".")[0]
+        is_table = isinstance(_part(self._module, origin), nn.Embedding)
+        return name or ("forward" if is_table else origin)
+
+    def _outermost(self, name: str) -> str:
+        while (outer := name.rpartition(".")[0]) and _only_wraps(_part(self._module, outer)):
+            name = outer
+        return name
 
 
 def _all(chosen: Chosen) -> list[str]:
@@ -361,6 +363,13 @@ def _sequence(gate: Gate) -> int | None:
 
 def _part(module: nn.Module, name: str) -> nn.Module | None:
     return dict(module.named_modules()).get(name)
+
+
+def _only_wraps(module: nn.Module | None) -> bool:
+    if module is None or isinstance(module, nn.ModuleList | nn.ModuleDict):
+        return False
+    weighted = [child for child in module.children() if next(child.parameters(), None) is not None]
+    return isinstance(module, nn.Sequential) or len(weighted) < 2
 
 
 def _last_layer(node: Node) -> str:
