@@ -73,12 +73,14 @@ def load_checkpoint[M: nn.Module](model: M, path: str | PathLike[str]) -> M:
 
 def _copy_in_parts(target: Tensor, path: Path, key: str) -> None:
     """The file is mapped anew for each part, so that a large table is never in memory twice."""
-    if not (path.suffix == ".safetensors" or is_zipfile(path)):
-        target.copy_(_read(path)[key])
-        return
     step = max(len(target) * BYTES_AT_ONCE // target.nbytes, 1)
     for start in range(0, len(target), step):
         target[start : start + step] = _read(path)[key][start : start + step]
+
+
+def _starts_as_pickle(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(1) == pickle.PROTO
 
 
 def _identity(tensor: Tensor) -> int:
@@ -102,13 +104,15 @@ def _read(path: Path) -> dict[str, Tensor]:
         LookupError,
         ValueError,
     ) as error:
-        if not (named := re.search(r"GLOBAL (\S+)|(TorchScript)", str(error))):
-            raise InputError(f"{path} is truncated, or not a checkpoint.") from error
-        if named[2]:
+        old = re.search("TorchScript|not in the zipfile format", str(error))
+        if old and (old[0] == "TorchScript" or _starts_as_pickle(path)):
+            kind = "TorchScript" if old[0] == "TorchScript" else "in the format before torch 1.6"
             raise InputError(
-                f"{path} is a TorchScript program, not weights. Where you trust it, give "
-                "torch.jit.load(path) to canviz.adapt as the model."
+                f"{path} is {kind}, which this torch does not load safely. Open it with the torch "
+                'that wrote it, and save its weights: torch.save(model.state_dict(), "weights.pt")'
             ) from error
+        if not (named := re.search(r"GLOBAL (\S+)", str(error))):
+            raise InputError(f"{path} is truncated, or not a checkpoint.") from error
         raise InputError(
             f"{path} holds a pickled {named[1]}, and loading that would run code. Where you trust "
             'it, save the weights alone: torch.save(model.state_dict(), "weights.pt")'

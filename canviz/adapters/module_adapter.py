@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-import torch
 from torch import nn
 
 from canviz.adapters import checks
@@ -405,9 +404,7 @@ class ModuleAdapter(Adapter):
         wiring = Wiring(self.feed, outputs.names, next(iter(outputs.names)))
         wiring = with_empty_histories(runner, wiring, feeder)
         probe = PaddedBatch(feeder, feeder.data.batch(probe_rows(feeder)))
-        if isinstance(runner.module, torch.jit.ScriptModule):
-            found = Findings(lines=("Nothing inside: TorchScript cannot be watched.",))
-        elif watched := watchable(runner, wiring, probe):
+        if watched := watchable(runner, wiring, probe):
             wiring, found = watched, Survey(runner, watched, feeder, probe, wishes).findings()
         else:
             found = Findings(lines=("Nothing inside: its scores change when it is watched.",))

@@ -88,7 +88,8 @@ def op_name(func: Callable[..., Any]) -> str:
 
 @cache
 def _plain(name: str) -> str:
-    return _SAME_AS.get(name.strip("_"), name.strip("_"))
+    name = name.partition(".")[0].strip("_")  # an exported program calls `sigmoid.default`
+    return _SAME_AS.get(name, name)
 
 
 def tensors_in(nested: Any) -> Iterator[Tensor]:

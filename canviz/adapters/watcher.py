@@ -89,7 +89,7 @@ def _zeroed(tensor: Tensor) -> Tensor:
 
 
 def _is_in_place(func: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
-    name = getattr(func, "__name__", "")
+    name = getattr(func, "__name__", "").partition(".")[0]
     if name.endswith("__"):
         return name.startswith("__i") or name == "__setitem__"
     return name.endswith("_") or bool(kwargs.get("inplace"))

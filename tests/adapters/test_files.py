@@ -1,6 +1,7 @@
 import argparse
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +59,6 @@ def as_from_cuda(path):
         ("w.pt", as_from_cuda),
         ("w.ckpt", lambda path: torch.save(LIGHTNING, path)),
         ("w.pt", lambda path: torch.save(WEIGHTS | {"loss.pos_weight": torch.ones(1)}, path)),
-        ("w.pt", lambda path: torch.save(WEIGHTS, path, _use_new_zipfile_serialization=False)),
     ],
 )
 @pytest.mark.parametrize("in_parts", [False, True])
@@ -88,26 +88,14 @@ def test_a_lazy_layer_takes_its_shape_from_the_checkpoint(tmp_path):
     assert torch.equal(loaded.weight, original.weight)
 
 
-class Scripted(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.items = nn.Embedding(30, 4)
-
-    def forward(self, item, history):
-        return (self.items(history).mean(1) * self.items(item)).sum(1)
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_torchscript_opens_with_its_scores(tmp_path):
-    model, batch = Scripted(), tensors(ROWS)
-    torch.jit.trace(model, (batch["item_id"], batch["hist_item_id"])).save(tmp_path / "m.pt")
-    with pytest.raises(InputError, match=r"TorchScript program.*torch\.jit\.load"):
-        canviz.load_checkpoint(model, tmp_path / "m.pt")
-    scripted = torch.jit.load(tmp_path / "m.pt")
-    run = canviz.open(canviz.adapt(scripted, lambda m, b: m(b["item_id"], b["hist_item_id"]), ROWS))
-    own = model(batch["item_id"], batch["hist_item_id"]).detach()
-    np.testing.assert_allclose(run.run.logits["my-model"], own, atol=1e-5)
-    assert run.case(0).behaviours()["removal_effect"].abs().max() > 0
+def test_formats_that_torch_no_longer_loads_are_named(tmp_path):
+    torch.save(WEIGHTS, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    torch.save(WEIGHTS, tmp_path / "script.pt")
+    with zipfile.ZipFile(tmp_path / "script.pt", "a") as archive:
+        archive.writestr("script/constants.pkl", b"")  # which is how torch knows one
+    for name, words in (("old.pt", "format before torch"), ("script.pt", "is TorchScript")):
+        with pytest.raises(InputError, match=words):
+            canviz.load_checkpoint(OwnCan(), tmp_path / name)
 
 
 @pytest.mark.parametrize("form", ["bf16", "as float32", "probabilities"])

@@ -1,4 +1,4 @@
-"""The libraries' rankers open with no options, and show the tensors that they themselves compute."""
+"""The libraries' rankers open with no options, and show the tensors that they compute."""
 
 import numpy as np
 import pytest
@@ -15,7 +15,7 @@ TWO_TASKS = {"history": False, "tasks": 2}
 
 
 def opened(library, kind, options, shape, *names):
-    """The run, its rows, and what each named submodule was given and gave in the model's own pass."""
+    """The run, its rows, and each named submodule's call in the model's own pass."""
     torch.manual_seed(0)
     model, feed = library(kind, **options)
     trained(model, feed, 20, **shape)

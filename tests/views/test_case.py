@@ -89,7 +89,7 @@ def test_a_counterfactual_really_drops_the_candidate(shop):
         ):
             if found.reached and found.items:
                 reached += 1
-                past = case.behaviours(model)
+                past = case.behaviours()
                 hide = past.index[past["item"].isin(found.items)]
                 rank = true_rank(shop, case.what_if(hide)._study.batch)
                 beaten_by = (
