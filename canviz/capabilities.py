@@ -16,6 +16,7 @@ Need = Literal[
     "gates",
     "gate heads",
     "heads",  # of either sort
+    "other gates",  # than `behaviour_gates`
     "experts",
     "hidden units",
     "history",
@@ -272,6 +273,8 @@ class Capabilities:
                 return self._absent("gates" if self.attention_layers else "gates or heads")
             case "gate heads" if not self.has_behaviour_gates:
                 return f"has no heads: its gates are on {'experts' if self.routers else 'fields'}"
+            case "other gates" if self.gates == self.behaviour_gates:
+                return "has no gates but those on its behaviours"
             case "experts" if not self.routers:
                 return "has no router over experts"
             case "hidden units" if not self.of_type(HiddenSite):

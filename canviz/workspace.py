@@ -36,6 +36,7 @@ class Workspace:
         self.colours = model_colours({name: self.capabilities(name).kind for name in self.models})
         self.label_colours = {model_label(name): colour for name, colour in self.colours.items()}
         self.units = [sequence.name for sequence in run.data.schema.sequences]
+        self.has_history = any(m.capabilities.reads_history for m in run.models.values())
         known = [m.known_items for m in run.models.values() if m.known_items is not None]
         self.catalogue = CandidatePool(
             run.data, run.about.source.users_repeat, np.all(known, axis=0)
@@ -70,7 +71,7 @@ class Workspace:
     def doubts(self) -> list[standing.Doubt]:
         """Why this run's AUCs cannot judge a model. While there is any, no winner is named."""
         cases, users = self.data.cases, int(self.users.users)
-        empty = float((cases.history_length[cases.measured] == 0).mean())
+        empty = float((cases.history_length[cases.measured] == 0).mean()) * self.has_history
         return [
             *standing.size_doubts(cases.label[cases.measured], users, self.wording.user),
             *standing.input_doubts(empty, self.about.source.unknown_items),

@@ -55,7 +55,7 @@ with widgets.progress() as progress:
     widgets.show(panels.section(tab))
     if tab == "trial" and panels.can_try:
         trial(panels)
-    chosen = url.read("gate", lambda text: range(gates.site(unit).width).index(int(text)), None)
+    chosen = url.choice("gate", lambda text: range(gates.site(unit).width).index(int(text)), None)
     if chosen is not None and tab != "trial" and not panels.is_idle:
         widgets.show(panels.one_gate(chosen))
     widgets.show(panels.findings())

@@ -110,12 +110,30 @@ def signed_bars(values: dict[str, float], title: str) -> go.Figure:
     return figure([bars], 100 + 24 * len(values), x, labelled(list(values), autorange="reversed"))
 
 
-def gate_heatmap(gate: Array, behaviours: list[str], dimensions: list[str]) -> go.Figure:
+def gate_bars(values: Array, names: list[str], colour: str) -> go.Figure:
+    """A bar for each of one case's gates."""
+    bars = go.Bar(
+        y=np.arange(len(values)),
+        x=values,
+        orientation="h",
+        marker_color=colour,
+        texttemplate="%{x:.2f}",
+        textposition="outside",
+        cliponaxis=False,
+        hoverinfo="skip",
+    )
+    x = {"range": [0, 1.15 * max(float(values.max()), 1)]}
+    return figure([bars], 70 + 22 * len(values), x, labelled(names, autorange="reversed"))
+
+
+def gate_heatmap(
+    gate: Array, behaviours: list[str], dimensions: list[str], limits: tuple[float, float]
+) -> go.Figure:
     """A cell for each behaviour and gate."""
     cells = go.Heatmap(
         z=gate,
-        zmin=0,
-        zmax=1,
+        zmin=limits[0],
+        zmax=limits[1],
         colorscale=GATE_SCALE,
         text=[[literal(name) for name in dimensions]] * len(gate),
         hovertemplate="%{text}: %{z:.2f}<extra></extra>",

@@ -78,6 +78,9 @@ def _sidebar(explorer: Explorer, current: str) -> None:
     if second:
         others = {name: label for name, label in names.items() if name != first}
         widgets.drop_down("Beside", "against", others, second[0])
+    if explorer.output:
+        outputs = {name: name for name in explorer.outputs}
+        widgets.drop_down("Output", "output", outputs, explorer.output)
     if len(runs := library.open_runs()) > 1:
         widgets.select("Run", "run", runs, link=viewer.open_link(""))
     named = explorer.run.name not in ("", explorer.about.title)
@@ -88,8 +91,9 @@ def _obstacle(explorer: Explorer, page: str, model: str) -> str | None:
     """Why a page has little to say of this model. It is then dimmed, and still opens."""
     if page in ("gates", "heads", "attention", "fields"):
         return explorer.obstacle(page, model)
-    if page == "training" and not explorer.run.models[model].recipe:
-        return f"canviz did not train {model_label(model)}."
+    info = explorer.run.models[model]
+    if page == "training" and not info.recipe and info.records().empty:
+        return f"{model_label(model)}'s training was not recorded."
     if page == "compare" and len(explorer.models) == 1:
         return "This run has one model."
     return None

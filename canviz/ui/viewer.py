@@ -12,7 +12,8 @@ from canviz.views.explorer import Explorer
 def explorer() -> Explorer:
     """The run that the address names, or else the server's default."""
     key = st.query_params.get("run")
-    return library.find(key) if key else library.default_run()
+    run = library.find(key) if key else library.default_run()
+    return url.choice("output", run.at_output, run)
 
 
 def models() -> list[str]:

@@ -15,7 +15,7 @@ from canviz.analysis.shapley import Shapley
 from canviz.model import Attributions
 from canviz.progress import Progress, silent
 from canviz.report.result import Result
-from canviz.views import case_figures, case_story
+from canviz.views import case_figures, case_gates, case_story
 from canviz.views.case_panels import CasePanels
 from canviz.views.case_study import CaseStudy
 
@@ -238,6 +238,11 @@ class Case(Result):
     def gate_figure(self, model: str | None = None, second_target: bool = False) -> go.Figure:
         """Return a map of the `model`'s gates by behaviour, for its first or `second_target`."""
         return case_figures.gates(self._study, self._name(model), second_target)
+
+    def gate_values(self, model: str | None = None) -> pd.DataFrame:
+        """Return a row for each of the `model`'s gates and experts, with its value in this case.
+        For a gate on behaviours, that is the mean over them."""
+        return case_gates.gate_values(self._study, self._name(model))
 
     def attention_maps(self, model: str | None = None) -> pd.DataFrame:
         """Return a row a behaviour, as in `behaviours()`, and a column for each layer and head of

@@ -47,7 +47,9 @@ def waterfall(case: CaseStudy, model: str, by: str, plain: bool) -> go.Figure:
 def fields(case: CaseStudy, model: str) -> go.Figure:
     """Each field's share of the logit."""
     found = case.attributions(model)
-    values = found.fields | {"(the history)": float(found.dimensions.sum())}
+    values = dict(found.fields)
+    if case.space.capabilities(model).reads_history:
+        values["(the history)"] = float(found.dimensions.sum())
     ordered = dict(sorted(values.items(), key=lambda entry: -entry[1]))
     return charts.signed_bars(ordered, f"{model_label(model)}: share of the logit")
 
@@ -59,7 +61,9 @@ def gates(case: CaseStudy, model: str, second_target: bool) -> go.Figure:
     places = zip(site.dimension_heads, site.fields, strict=True)
     dimensions = [f"head {head + 1}, {field}" for head, field in places]
     labels = _labels(case)[case.newest_first].tolist()
-    return charts.gate_heatmap(gate[case.newest_first], labels, dimensions)
+    low, high = site.limits
+    values = low + (high - low) * gate[case.newest_first]
+    return charts.gate_heatmap(values, labels, dimensions, site.limits)
 
 
 def attention_by_head(case: CaseStudy, model: str) -> go.Figure:

@@ -29,7 +29,7 @@ from canviz.report.wording import (
     shortened,
     signed,
 )
-from canviz.views import case_figures, case_html, case_story
+from canviz.views import case_figures, case_gates, case_html, case_story
 from canviz.views.case_study import CaseStudy
 
 LISTED_VALUES = 2_000
@@ -38,6 +38,7 @@ ORDERS = {"time": "Newest first", "effect": "Largest effect", "attention": "Most
 _TABS = {"history": "History", "shares": "Waterfall", "what-if": "What if", "top": "Top items"}
 INSIDE: dict[str, tuple[str, tuple[Need, ...]]] = {
     "attention": ("Attention heads", ("attention heads",)),
+    "gates": ("Gates", ("other gates",)),
     "fields": ("Fields and heads", ()),
     "co-action": ("Co-action", ("co-action",)),
     "targets": ("Both targets", ("second target",)),
@@ -59,6 +60,11 @@ class CasePanels:
         for tab, (title, needs) in INSIDE.items():
             if not self._plain and space.having(self.models, *needs):
                 choices["tab"][tab] = title
+        if not space.has_history:
+            tabs = {
+                t: words for t, words in choices["tab"].items() if t not in ("history", "shares")
+            }
+            choices["tab"] = {"fields": "Fields"} | tabs | {"fields": "Fields"}
         if "attention" in choices["tab"]:
             choices["map"] = {"": "Show a head's whole map"} | {
                 f"{model}:{number}": f"{model_label(model)}: {label}"
@@ -281,11 +287,12 @@ class CasePanels:
         return Writer().text(sentence).panel
 
     def inside(self, tab: str = "fields") -> Panel:
-        """Return the `tab` "attention", "fields", "co-action" or "targets", for the models that
-        have it."""
+        """Return the `tab` "attention", "gates", "fields", "co-action" or "targets", for the
+        models that have it."""
         _, needs = INSIDE[one_of(tab, INSIDE, "tab")]
         write = {
             "attention": _attention_heads,
+            "gates": case_gates.write_gates,
             "fields": _fields_and_heads,
             "co-action": _co_action,
             "targets": _both_targets,

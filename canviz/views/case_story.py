@@ -43,6 +43,8 @@ def _sentences(case: CaseStudy, models: list[str], progress: Progress) -> list[s
         )
     else:
         told = _recorded(case, models[0])
+    if models[0] in live and space.lacks(models[0], "history"):
+        told[1] = f"It reads no history, so the {space.wording.score} comes from the fields alone."
     limits = [
         story.estimates(model, reason, case.candidate != case.unedited.candidate)
         for model in live

@@ -177,6 +177,12 @@ class CaseStudy:
             "heads", model, lambda m: head_effects(m, self.batch), "gate heads", "rescoring"
         )
 
+    def all_gates(self, model: str) -> list[Array]:
+        """For each site, [behaviours or 1, gates], in the gates' own range."""
+        traces = self._measured("gates", model, lambda m: m.trace(self.batch).gates, "gates")
+        limits = (site.limits for site in self.space.capabilities(model).gates)
+        return [low + (high - low) * t.value for t, (low, high) in zip(traces, limits, strict=True)]
+
     def attention_maps(self, model: str) -> dict[str, Array]:
         """Each head's or other attention's weight on each behaviour, by its name."""
         return self._measured("maps", model, lambda m: attention_maps(m, self.batch))

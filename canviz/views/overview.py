@@ -128,11 +128,17 @@ class Overview(Result):
         trained, fields = about.source.training_cases, [f.name for f in data.schema.fields]
         cases = count(trained, "training case") if trained else count(len(data.cases), "case")
         types = [f"{quoted(s.name)} (the last {s.limit})" for s in data.schema.sequences]
+        histories = f"{count(len(types), 'behaviour sequence')}, {listed(types)}"
         out = Writer().section("What is loaded")
         out.text(
             f"{quoted(about.title)}: {count(len(data.items), 'item')}, and {cases}. The models "
-            f"read {count(len(types), 'behaviour sequence')}, {listed(types)}, and "
+            f"read {histories if space.has_history else 'no history'}, and "
             f"{count(len(fields), 'field')}: {', '.join(fields)}."
         )
+        for model in self.models:
+            if found := space.capabilities(model).found:
+                out.table(
+                    [f"What canviz found in {model_label(model)}"], [[line] for line in found]
+                )
         out.caption(f"{space.wording.score_meaning} {quality.coverage(space)} {about.credit}")
         return out.panel

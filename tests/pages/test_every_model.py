@@ -9,6 +9,7 @@ import canviz
 from tests.conftest import FAMILY_RECIPE
 from tests.support.own_model import OwnCan, feed, own_rows, recording
 from tests.support.pages import drawn
+from tests.support.rankers import Gated, Mixture, Transformer, opened, ranker_rows, task_rows
 
 pytestmark = pytest.mark.spread
 
@@ -79,6 +80,31 @@ def test_our_models(family, model):
 @pytest.mark.parametrize("model", ["named", "bare", "prod", "scores"])
 def test_a_users_models(brought, model):
     check_every_view(brought, model)
+
+
+FOUND = {
+    "transformer": (
+        lambda: opened(Transformer("fused", "last"), ranker_rows()),
+        {"case": ["tab=attention&map=my-model:1"], "attention": ["tab=heads"]},
+    ),
+    "experts": (
+        lambda: opened(Mixture("dispatch"), task_rows()),
+        {"case": ["tab=gates&output=ctr"], "gates": ["unit=routers.1&gate=2", "tab=values"]},
+    ),
+    "senet": (lambda: opened(Gated("relu senet"), task_rows()), {"case": ["tab=gates"]}),
+}
+
+
+@pytest.mark.parametrize("kind", FOUND)
+def test_a_model_whose_sites_were_found(kind):
+    make, own_views = FOUND[kind]
+    run = make()
+    for page in VIEWS:
+        for query in VIEWS[page] + own_views.get(page, []):
+            html = drawn(run, page, query)
+            answer = re.search(r'cv-answer">(.*?)</p>', html, re.S)
+            assert answer and "nan" not in re.sub("<[^>]*>", " ", html).split(), (page, query)
+            assert query not in own_views.get(page, []) or "cannot be used" not in html
 
 
 @pytest.mark.parametrize("page", ["case", "gates", "attention", "fields", "compare", "launch"])
