@@ -33,7 +33,8 @@ def comparison(first: str, second: str, gap: Estimate) -> str:
 
 def over_seeds(counts: list[int]) -> str:
     """Words that mark a figure as a mean over each recipe's seeds."""
-    return f"over {counts[0]} and {counts[1]} seeds"
+    first, second = counts
+    return f"over {first} seeds each" if first == second else f"over {first} and {second} seeds"
 
 
 def seeds(
@@ -46,7 +47,7 @@ def seeds(
             "training seeds: another seed gives another pair of models."
         )
     return (
-        f"Over {counts[0]} and {counts[1]} seeds of the two recipes, allowing for seeds and "
+        f"The two recipes {over_seeds(counts)}, allowing for seeds and "
         f"{wording.user}s: {comparison(first, second, gap)}"
     )
 

@@ -81,14 +81,12 @@ def test_seed_variance_is_included_only_where_several_were_trained(shop, shop_ru
     assert comparison.over_seeds().value == pytest.approx(
         run.metrics()["auc"] @ [0.5, 0.5, -0.5, -0.5]
     )
-    assert comparison.seed_note().startswith("Over 2 and 2 seeds")
+    assert comparison.seed_note().startswith("The two recipes over 2 seeds each")
     gain = f"{abs(comparison.over_seeds().value):.4f}"
     worth = words(run, "compare", "model=pool&against=pool-d&tab=worth")
-    assert "On average over 2 and 2 seeds, against Pool-d" in worth
+    assert "On average over 2 seeds each, against Pool-d" in worth
     means = (run.metrics()["auc"].iloc[own].mean() for own in ([0, 1], [2, 3]))
-    assert (
-        "Mean AUC over 2 and 2 seeds {:.4f} {:.4f} AUC with one seed each".format(*means) in worth
-    )
+    assert "Mean AUC over 2 seeds each {:.4f} {:.4f} AUC with one seed each".format(*means) in worth
     assert set(re.findall(r"(?:gains|loses|by) ([.\d]+) AUC", worth)) <= {gain}
     assert comparison.verdict().startswith("With one seed each:")
     assert run.compare("pool", "pool-b").over_seeds() is None
