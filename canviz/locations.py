@@ -3,8 +3,6 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 _PACKAGE = Path(__file__).parent
 APP_FOLDER = _PACKAGE / "_app" if (_PACKAGE / "_app").is_dir() else _PACKAGE.parent
 DEMO = APP_FOLDER / "models" / "demo"
@@ -12,4 +10,6 @@ DEMO = APP_FOLDER / "models" / "demo"
 
 def cache_folder() -> Path:
     """Where the app keeps what must outlast it: CANVIZ_CACHE, or else the system's usual place."""
+    from platformdirs import user_cache_path  # late: opening a run does not need it
+
     return Path(os.environ.get("CANVIZ_CACHE") or user_cache_path("canviz", appauthor=False))
