@@ -18,7 +18,7 @@ from benchmarks.common import FOLDER, PEER_PYTHON, record
 from tests.support.app import chromium, free_port, settle, wait_for_port
 from tests.support.clicks import click_mark
 
-LAUNCHES = 5
+LAUNCHES = 3
 ROUNDS = 3  # the peer and canviz take turns, so that both meet the same load on the machine
 CLICKS = 8
 READING_MS = 1_000

@@ -68,7 +68,6 @@ if case.number not in listed.numbers:
     listed = run.case_list("All", "", None, *pair)
 
 with st.container(horizontal=True, vertical_alignment="center", key="case-bar"):
-    st.title(f"Case {case.number}", anchor=False, width="content")
     widgets.show(listed.steps(case.number))
     views = {"engineer": "Engineer", "business": "Business"}
     plain = widgets.switch("View", "view", views) == "business"

@@ -13,7 +13,7 @@ def effect_matrix(
     """Arrays are [heads, relations]. `level` is the mean gate, for heads that have one."""
     texts = [
         [
-            "too few" if np.isnan(e) else f"{e:+z.3f} ± {1.96 * s:.3f}"
+            "too few" if np.isnan(e) else f"{e:+z.3f}<br>± {1.96 * s:.3f}"
             for e, s in zip(*row, strict=True)
         ]
         for row in zip(effect, error, strict=True)
@@ -55,4 +55,7 @@ def _matrix(
         **({"colorscale": DIVERGING} | scale),
     )
     x, y = labelled(columns, side="top"), labelled(rows, autorange="reversed")
-    return figure([cells], 60 + 36 * len(rows), x, y)
+    x["ticktext"] = [
+        text.replace(" ", "<br>", 1) if len(text) > 10 else text for text in x["ticktext"]
+    ]
+    return figure([cells], 75 + 40 * len(rows), x, y)

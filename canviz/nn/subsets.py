@@ -1,5 +1,6 @@
 """Many subsets of one history, and many candidates, from one reading of it."""
 
+from contextlib import closing
 from itertools import cycle
 from typing import cast
 
@@ -11,9 +12,10 @@ from canviz.data.batch import Batch
 from canviz.nn.freezing import ROWS_PER_PASS
 from canviz.nn.parts import SeparableEncoder
 from canviz.nn.ranker import Context, Embedded, Ranker
+from canviz.nn.workers import in_parallel
 from canviz.progress import Progress
 
-CANDIDATES_PER_PASS = 256
+CANDIDATES_PER_PASS = 120
 
 
 def rescore(ranker: Ranker, case: Batch, keep: Array) -> Tensor:
@@ -43,17 +45,21 @@ def score_candidates(
     prepared = [encoder.against(behaviours, age) for encoder, behaviours, _ in inputs]
     vectors = embeddings.items(case.items, candidates)
     static = embeddings.static(case.fields, case.items, candidates)
-    logits = []
-    for first in range(0, len(candidates), CANDIDATES_PER_PASS):
+
+    def score(first: int) -> Tensor:
         rows, pooled = slice(first, first + CANDIDATES_PER_PASS), []
         for (encoder, behaviours, mask), per_token in zip(inputs, prepared, strict=True):
             # Any larger, and the allocator hands each part's memory back and faults it in again.
             parts = vectors[rows].split(max(ROWS_PER_PASS // max(len(behaviours), 1), 8))
             each = [encoder.pool_subsets(per_token(p), mask).expand(len(p), -1, -1) for p in parts]
             pooled.append(torch.cat(each))
-        context = Context(static[rows], vectors[rows], age)
-        logits.append(ranker.decide(context.for_subsets(), pooled))
-        progress("Ranking items", min(rows.stop / len(candidates), 1))
+        return ranker.decide(Context(static[rows], vectors[rows], age).for_subsets(), pooled)
+
+    logits, starts = [], range(0, len(candidates), CANDIDATES_PER_PASS)
+    with closing(in_parallel(score, starts)) as blocks:
+        for block in blocks:
+            logits.append(block)
+            progress("Ranking items", len(logits) / len(starts))
     return torch.cat(logits).T
 
 

@@ -11,6 +11,7 @@ const here = () => new URLSearchParams(location.search);
 const pageOf = (url) => url.pathname.split("/").pop();
 
 let sticky = [];
+let scrolled = 0; // noted as it changes, since to ask for it would force a layout
 
 // "?key=value" changes this page's address, and "page?key=value" goes to another. An empty value
 // clears its key, and "key+=1,2" adds to a list of numbers.
@@ -64,12 +65,13 @@ const remember = () => stored(placeKey(pageOf(location)), location.search);
 
 function go(url) {
   const sorted = (search) => String([...new URLSearchParams(search)].sort());
+  const page = here().get("page");
   const samePage = url.pathname === location.pathname;
   if (samePage && sorted(url.search) === sorted(location.search)) return;
-  history.replaceState({ scroll: scroller().scrollTop }, "");
+  if (scrolled !== (history.state?.scroll ?? 0)) history.replaceState({ scroll: scrolled }, "");
   history.pushState({}, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
-  if (!samePage || url.searchParams.has("page")) scroller().scrollTop = 0;
+  if (scrolled && (!samePage || url.searchParams.get("page") !== page)) scroller().scrollTop = 0;
 }
 
 function returned({ isTrusted, state }) {
@@ -167,6 +169,7 @@ export default function ({ data }) {
     followLinks();
     followControls();
     followMarks();
+    addEventListener("scroll", ({ target }) => target === scroller() && (scrolled = target.scrollTop), true);
     addEventListener("mousemove", nameCell);
     addEventListener("popstate", returned);
     remember();

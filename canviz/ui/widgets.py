@@ -20,8 +20,12 @@ from canviz.report.panel import Chart, Columns, Html, Panel, Recipe, address
 from canviz.ui import url
 
 NOTHING = "(none)"  # in the address, where an empty value would mean the default
+_LONG = 8_000  # characters of HTML
 Width = int | Literal["stretch", "content"]
 
+_MARKUP = st.components.v2.component(
+    "canviz_markup", js=(files("canviz.ui") / "markup.js").read_text("utf-8"), isolate_styles=False
+)
 _SAVER = st.components.v2.component(
     "canviz_saver", js=(files("canviz.ui") / "saver.js").read_text("utf-8"), isolate_styles=False
 )
@@ -75,6 +79,8 @@ def show(panel: Panel) -> None:
     """Draw a panel."""
     for block in panel.blocks:
         match block:
+            case Html(markup, key) if key and len(markup) > _LONG:
+                _MARKUP(data={"html": str(markup)}, key=key)
             case Html(markup):
                 st.html(markup)
             case Chart(figure, key, target):

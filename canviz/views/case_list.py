@@ -125,10 +125,10 @@ class CaseList(Result):
             turns=[(words, address(page=to)) for words, to in turns.items() if 1 <= to <= pages],
             span=((page - 1) * ROWS + 1, min(page * ROWS, total), total),
         )
-        return Writer().html(html).panel
+        return Writer().html(html, "cases").panel
 
     def steps(self, number: int) -> Panel:
-        """Return Previous, Next and the place in this list, for the case `number`."""
+        """Return the title, Previous, Next and the place in this list, for the case `number`."""
         place = self._place(number)
         near = np.arange(place - STEPS_AHEAD, place + STEPS_AHEAD + 1)
         around = self.numbers.take(near, mode="wrap").tolist()
@@ -136,6 +136,7 @@ class CaseList(Result):
         named = [self.preset, self.search.strip(), self.where]
         html = render(
             "case_steps",
+            number=number,
             around=around,
             steps=[
                 (words, step, address(case=around[STEPS_AHEAD + step], **kept))

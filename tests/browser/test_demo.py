@@ -95,7 +95,7 @@ def test_from_a_search_through_its_cases_and_back(visit, server, demo):
 def test_edits_last_through_other_pages_and_reach_no_other_viewer(visit, server, demo):
     page, case = visit(f"{server.url}/case?case=4"), demo.case(4)
     table, rows = case.behaviours(), page.locator(".cv-rows .cv-row")
-    assert rows.locator("span:first-child").all_inner_texts() == table["name"].tolist()
+    assert rows.locator("span:first-child").all_text_contents() == table["name"].tolist()
     assert rows.first.locator(".cv-bar").first.inner_text() == f"{table['attention'].iloc[0]:.1%}"
     strip = page.locator(".cv-strip").first
     strip.hover(position={"x": 22, "y": 30})

@@ -71,7 +71,7 @@ def test_hostile_names_stay_text_on_every_page(visit, links):
         assert_inert(page)
         assert not page.locator(".cv-error, .cv-notice, [data-testid=stException]").count(), view
         assert page.get_by_test_id("stMain").evaluate("m => m.scrollWidth <= m.clientWidth"), view
-    names = page.locator(".cv-rows .cv-row > span:first-child").all_inner_texts()
+    names = page.locator(".cv-rows .cv-row > span:first-child").all_text_contents()
     assert set() < set(names) <= set(HOSTILE_NAMES)
 
 
@@ -138,7 +138,7 @@ def test_browsers_editing_an_own_model_at_once_get_the_answers_of_one_alone(visi
         edited = alone.case(number).what_if(alone.case(number).behaviours().index[:1])
         expect(page.locator(".cv-chip")).to_have_count(1)
         expect(answer(page)).to_have_text(plain(" ".join(edited.sentences())))
-        shown = page.locator(".cv-effect").all_inner_texts()
+        shown = page.locator(".cv-effect").all_text_contents()
         assert [float(text.replace("\u2212", "-")) for text in shown] == pytest.approx(
             edited.behaviours()["removal_effect"].tolist(), abs=6e-4
         )

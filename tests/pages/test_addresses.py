@@ -36,9 +36,10 @@ def test_any_address_gives_a_page_or_a_message(family, page, data):
     keys = st.sampled_from([*KEYS[page].split(), "model", "against"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("canviz.ui.library.default_run", lambda: family)
+        patch.setattr("canviz.ui.widgets._MARKUP", lambda **_: None)
         patch.setattr("canviz.ui.background.later", lambda *_: None)
         app = AppTest.from_file(APP_FOLDER / "pages" / f"{page}.py", default_timeout=60)
         app.query_params.update({"model": "can-fields"} if page == "fields" else {})
         app.query_params.update(data.draw(st.dictionaries(keys, VALUES, max_size=4)))
         assert not app.run().exception
-    assert app.title
+    assert app.title or any("<h1>" in element.proto.body for element in app.get("html"))

@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 from canviz.locations import APP_FOLDER
@@ -19,6 +20,7 @@ def drawn(explorer, page, query):
     app.query_params.update(part.split("=") for part in query.split("&") if part)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(background, "later", lambda *_: None)
+        patch.setattr("canviz.ui.widgets._MARKUP", lambda data, **_: st.html(data["html"]))
         app.run()
     sys.modules["__main__"] = own_main
     assert not app.exception, (page, query, app.exception[0].message, app.exception[0].stack_trace)
