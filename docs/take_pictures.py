@@ -1,6 +1,8 @@
 """Retake the pictures in docs/pictures from the demo."""
 
+import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.support.app import WAIT, chromium, serving, settle
 
@@ -16,7 +18,11 @@ PICTURES = {
     "launch": ("launch?check=cache", 860),
 }
 
-with serving() as (address, _), chromium() as browser:
+with (
+    TemporaryDirectory() as cache,  # so that no earlier Launch result is shown
+    serving(env=os.environ | {"CANVIZ_CACHE": cache}) as (address, _),
+    chromium() as browser,
+):
     for name, (path, height) in PICTURES.items():
         page = browser.new_page(viewport={"width": 1280, "height": height})
         page.goto(f"{address}/{path}")
@@ -26,3 +32,4 @@ with serving() as (address, _), chromium() as browser:
             page.locator(".js-plotly-plot").wait_for(timeout=WAIT)
         page.wait_for_timeout(2_000)
         page.screenshot(path=Path(__file__).parent / "pictures" / f"{name}.png")
+        page.close()

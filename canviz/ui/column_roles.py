@@ -101,10 +101,10 @@ def _told(file: str) -> Columns:
 def _role_box(role: str, names: list[str], roles: Columns, file: str) -> None:
     key, current = f"{file}.{role}", [name for name in roles.get(role, []) if name in names]
     if role in SEVERAL:
-        widgets.several(role_label(role), key, names, current, 200)
+        widgets.several(role_label(role), key, names, current, 180)
     else:
         options = {name: name for name in (widgets.NOTHING, *names)}
-        widgets.drop_down(role_label(role), key, options, [*current, widgets.NOTHING][0], 200)
+        widgets.drop_down(role_label(role), key, options, [*current, widgets.NOTHING][0], 180)
 
 
 def _show_rows(table: Table) -> None:

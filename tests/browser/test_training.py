@@ -96,9 +96,8 @@ def train_cancel_and_resume(page, other, folder):
     expect(page.locator(".cv-chip")).to_contain_text(["ads.csv", "later.csv", "can"])
     expect(box(page, "Date order")).to_have_value("day-first")
 
-    other.goto(form)
     press(page, "Resume")
-    reload(other)
+    other.goto(form)
     expect(other.get_by_text("spring is running")).to_be_visible()
     press(other, "Train")
     expect(other.locator(".cv-error")).to_contain_text("is being trained now")
