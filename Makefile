@@ -31,7 +31,7 @@ pictures: .venv/.dev  ## Retake the pictures in docs/
 	$(BIN)/python -m docs.take_pictures
 
 bench: .venv/.dev .venv-peers/.installed  ## Rewrite the timings in benchmarks/results.json
-	for name in app models explanations gates bootstrap cases scale "scale memory" interfaces; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in app models own_model explanations gates bootstrap cases scale "scale memory" interfaces; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 .venv/.app: requirements.txt pyproject.toml .python-version
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ viewer.warn(of_everything=False)
 opening = st.container()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     tabs = {"where": "Where it goes", "trust": "Can I trust it?"}
-    if not explorer.obstacle("attention heads", models[0]):
+    if headed := [model for model in models if not explorer.obstacle("attention heads", model)]:
         tabs["heads"] = "By layer and head"
     tab = widgets.switch("Section", "tab", tabs)
     trust = tab == "trust"
@@ -22,7 +22,8 @@ with widgets.progress() as progress:
     with opening:
         widgets.show(attention.headline(trust))
     if tab == "heads":
-        widgets.show(explorer.attention_heads(models[0], progress).lifts_panel())
+        for model in headed:
+            widgets.show(explorer.attention_heads(model, progress).lifts_panel())
     elif attention.judged and trust:
         widgets.show(attention.trust_panel())
     elif attention.judged:

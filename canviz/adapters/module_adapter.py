@@ -1,7 +1,7 @@
 """`canviz.adapt`: any PyTorch module, with its rows and how a batch is fed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
@@ -29,6 +29,7 @@ from canviz.adapters.hiding import measure_hiding, told_hiding
 from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.item_columns import ItemColumn, item_columns
 from canviz.adapters.module import AdaptedModule
+from canviz.adapters.outputs import is_click
 from canviz.adapters.probe import Probe, probe_rows
 from canviz.adapters.rivals import inexact_ranks
 from canviz.adapters.runner import Feed, Runner, Wiring
@@ -99,10 +100,10 @@ class ModuleAdapter(Adapter):
     training: str | PathLike[str] | None = None
     description: str | None = None
     attention_names: Sequence[str] = ()
-    _recording: AdaptedModule | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.model, self._records = unwrapped(self.model), list[dict[str, Any]]()
+        self._recording: AdaptedModule | None = None
         self._opened = WeakKeyDictionary[object, AdaptedModule]()
         if not callable(self.feed):
             raise InputError("The second argument is a function: feed(model, batch).")
@@ -125,7 +126,13 @@ class ModuleAdapter(Adapter):
         sample, labels = self._sample_at(output), list(self._outputs.labels.values())
         if sample is self._sample and len(labels) == 1:
             return self._run_of_rows
-        return self._run_of(sample, [*self._not_inputs, *labels])
+        run, label = self._run_of(sample, [*self._not_inputs, *labels]), sample.roles["label"]
+        if len(labels) == 1 or is_click(label):
+            return run
+        # The history is not of this outcome, so it is not worded as one.
+        source = run.about.source.model_copy(update={"data_options": {"targets": [label]}})
+        words = {"action_word": f"marked {label}", "source": source}
+        return replace(run, about=run.about.model_copy(update=words))
 
     def models(self, run: Run) -> dict[str, ModelInfo]:
         data, sample = run.data, None if self.rows is None else self._sample_at(run.output)
@@ -343,7 +350,8 @@ class ModuleAdapter(Adapter):
                 )
             ]
         else:
-            require_same_cases(sample, data)
+            if sample is not self._sample or data is not self._run_of_rows.data:
+                require_same_cases(sample, data)
             of_items = self._of_items
             if sample.per_behaviour is not self._sample.per_behaviour:
                 of_items = item_columns(sample, self.item_columns, self._not_inputs)

@@ -97,6 +97,11 @@ def match_labels(
     return {output: found[output] for output in outputs if output in found}
 
 
+def is_click(label: str) -> bool:
+    """Whether the column of this name is the click, or is called only a label."""
+    return _task(label) <= {"clic"}
+
+
 def _in_order(
     rest: list[str], free: list[str], outputs: Mapping[str, Array], labels: Mapping[str, Array]
 ) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Runs a private copy of a user's module on padded batches, one pass at a time."""
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ from canviz.arrays import Array
 from canviz.errors import InputError
 
 CELLS_PER_PASS = 16_000
+# A Transformer says this whenever a batch happens to suit its fast path.
+warnings.filterwarnings("ignore", "The PyTorch API of nested tensors is in prototype stage")
 
 Feed = Callable[[Any, FeedBatch], Any]
 Empty = Literal["as it is", "mended", "one padding", "never"]
@@ -70,6 +73,7 @@ class Runner:
         weights = (weight for weight in module.parameters() if weight.is_floating_point())
         self._like = next(weights, torch.zeros(()))
         self.precision = torch.finfo(self._like.dtype).eps
+        self.noise = 0.0  # how far its outputs were seen to move with the order of rounding
 
     def tensor(self, values: Array) -> Tensor:
         """On the module's device."""
@@ -81,7 +85,7 @@ class Runner:
 
     def alike(self, one: Tensor, other: Tensor) -> bool:
         """Equal, but for the rounding of the model's number type."""
-        rounding = max(4 * self.precision, 3e-6)
+        rounding = max(4 * self.precision, 4 * self.noise, 3e-6)
         return bool((one - other).abs().max() <= rounding * max(float(one.abs().max()), 1))
 
     def outputs(

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from canviz.adapters.checks import require_finite
+from canviz.adapters.checks import TOLERANCE, require_finite
 from canviz.adapters.discovery.chains import sources
 from canviz.adapters.discovery.graph import Node
 from canviz.adapters.feeder import Feeder
@@ -58,11 +57,13 @@ def watchable(runner: Runner, wiring: Wiring, probe: PaddedBatch) -> Wiring | No
     plain = runner.outputs(wiring, probe)
     for trial in (wiring, replace(wiring, zero_padding=True)):
         watched = runner.outputs(trial, probe, lambda inputs: ())
+        gap = max(
+            float((watched[name] - plain[name]).abs().max() / plain[name].abs().max().clamp(min=1))
+            for name in wiring.outputs
+        )
         # Watching takes a Transformer off its fused path, which rounds in another order.
-        rounding = max(8 * runner.precision, 2e-5)
-        if all(
-            torch.allclose(watched[n], plain[n], rounding, rounding, True) for n in wiring.outputs
-        ):
+        if gap <= max(8 * runner.precision, TOLERANCE):
+            runner.noise = gap
             return trial
     return None
 

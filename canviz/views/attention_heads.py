@@ -125,7 +125,7 @@ class AttentionHeads(ModelView):
         for title, (lift, groups) in parts.items():
             seen = np.isfinite(lift).any(0)
             figure = lift_matrix(lift[:, seen], self.labels, np.array(groups)[seen].tolist())
-            out.section(title).chart(figure, title)
+            out.section(title).chart(figure, f"{title}: {self.model}")
         return out.panel
 
     def cases_panel(self, head: int = 0) -> Panel:

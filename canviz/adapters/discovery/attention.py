@@ -20,7 +20,9 @@ MAX_EXTRA_TOKENS = 8
 _SCALES = ("rsqrt", "reciprocal", "rdiv", "pow", "sqrt")  # of a norm written by hand
 
 
-def find_attention(lab: Lab, node: Node, uses: Collection[Use]) -> Iterator[AttentionHook]:
+def find_attention(
+    lab: Lab, node: Node, uses: Collection[Use], earlier: Collection[AttentionHook]
+) -> Iterator[AttentionHook]:
     """A hook for each history that the `node` weighs in its `uses`, if that moves a score."""
     rows = lab.row_axis(node.place)
     if rows is None or node.op in _SCALES:
@@ -33,9 +35,25 @@ def find_attention(lab: Lab, node: Node, uses: Collection[Use]) -> Iterator[Atte
             tokens = lab.tokens(node.place, rows, sequence, axis)
             tokens = tokens or lab.tokens_by_padding(weights, sequence, axis)
             hook = tokens and _hook(lab, node, uses, rows, tokens, bool(summed))
+            if hook is None and summed:  # deep in a stack, a change has spread to every token
+                hook = _as_earlier(lab, node, sequence, earlier)
             if hook and _moved(lab, hook):
                 yield hook
                 break
+
+
+def _as_earlier(
+    lab: Lab, node: Node, sequence: int, earlier: Collection[AttentionHook]
+) -> AttentionHook | None:
+    """The layout of an earlier layer of self-attention, which the same line of code made."""
+    for hook in earlier:
+        same_line = (hook.place.code, hook.place.op) == (node.place.code, node.op)
+        alike = lab.values[hook.place].shape == lab.values[node.place].shape
+        if same_line and alike and hook.query_axis and hook.tokens.sequence == sequence:
+            others = (n for n in lab.sequences if n != sequence)
+            if not any(lab.tokens(node.place, hook.rows, n, hook.tokens.axis) for n in others):
+                return replace(hook, place=node.place)
+    return None
 
 
 def softmax_axes(lab: Lab, node: Node, rows: RowAxis) -> list[int]:
@@ -56,7 +74,7 @@ def with_readers(lab: Lab, hooks: list[AttentionHook]) -> list[AttentionHook]:
             continue
         weights, later = _weights(lab, hook), found[-1] if found else None
         candidate = _candidate_token(lab, hook, weights)
-        options = dict.fromkeys([candidate, "newest", *_extra_tokens(weights), -1])
+        options = dict.fromkeys([candidate, "newest", *_candidate_places(hook, weights), -1])
         alone = (t for t in options if t is not None and _moved(lab, hook, spared=t) == [])
         reader: Token | None = next(alone, None)
         if reader is None and later and later.query_axis and later.tokens.size == hook.tokens.size:
@@ -64,7 +82,8 @@ def with_readers(lab: Lab, hooks: list[AttentionHook]) -> list[AttentionHook]:
             continue
         if reader is None and candidate is not None:  # of many that do, the candidate's is shown
             reader = candidate if replace(hook, reader=candidate).read(weights).any() else None
-        found.append(replace(hook, reader=reader, sees_candidate=reader == candidate is not None))
+        sees_candidate = reader is not None and reader in (candidate, "after the newest")
+        found.append(replace(hook, reader=reader, sees_candidate=sees_candidate))
     return found[::-1]
 
 
@@ -142,11 +161,16 @@ def _extra_tokens(weights: Weights) -> list[int]:
     return sorted(extra, key=abs)[:MAX_EXTRA_TOKENS]
 
 
+def _candidate_places(hook: AttentionHook, weights: Weights) -> list[Token]:
+    appended = hook.tokens.basis == "slot" and not hook.tokens.pads_left
+    return [*_extra_tokens(weights), *(["after the newest"] if appended else [])]  # type: ignore[list-item]
+
+
 def _candidate_token(lab: Lab, hook: AttentionHook, weights: Weights) -> Token | None:
     """The token at which another candidate shows most, as a query or as a key."""
-    options: list[Token] = [*_extra_tokens(weights)]
-    if hook.tokens.basis == "slot" and not hook.tokens.pads_left:
-        options.append("after the newest")
+    if not lab.follows_candidate(hook.place):
+        return None
+    options = _candidate_places(hook, weights)
     shares = dict.fromkeys(options, 0.0)
     for axis in filter(None, (hook.query_axis, hook.tokens.axis)):
         change = lab.change(hook.place, hook.rows, lab.other_candidate, axis)
@@ -154,8 +178,9 @@ def _candidate_token(lab: Lab, hook: AttentionHook, weights: Weights) -> Token |
         for token in options if voting.any() else ():
             share = peak_share(change[voting], weights.token(token)[voting])
             shares[token] = max(shares[token], share)
-    best = max(shares, key=shares.__getitem__, default=None)
-    return best if best is not None and shares[best] >= 0.6 else None
+    # Sharp attention can hide the peak. The candidate is then the likeliest of the extra tokens.
+    clear = [token for token in options if shares[token] >= 0.6]
+    return max(clear or _extra_tokens(weights), key=shares.__getitem__, default=None)
 
 
 def _moved(lab: Lab, hook: AttentionHook, spared: Token | None = None) -> list[str] | None:

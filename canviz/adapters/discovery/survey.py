@@ -164,11 +164,14 @@ class Survey:
         return Findings(sites, hooks, (*lines, *dict.fromkeys(self._left_out)), parts)
 
     def _attention(self) -> list[tuple[Node, AttentionHook]]:
-        found = [
-            (node, hook)
-            for node in sorted(self._weights, key=self._order.__getitem__)
-            for hook in find_attention(self._lab, node, self._weights[node])
-        ]
+        found: list[tuple[Node, AttentionHook]] = []
+        for node in sorted(self._weights, key=self._order.__getitem__):
+            before = set(node.ancestors()) if found else set()
+            earlier = [
+                hook for source, hook in found if any(n.place == source.place for n in before)
+            ]
+            hooks = find_attention(self._lab, node, self._weights[node], earlier)
+            found += [(node, hook) for hook in hooks]
         surely = {hook.tokens.sequence for node, hook in found if not self._could_be_gate(node)}
         return [
             (node, hook)
