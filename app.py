@@ -4,7 +4,6 @@ import streamlit as st
 from starlette.middleware import Middleware
 
 from canviz.ui.access import Guard
-from canviz.ui.preload import Preload
 from canviz.ui.shell import main
 
-app = st.App(main, middleware=[Middleware(Guard), Middleware(Preload)])
+app = st.App(main, middleware=[Middleware(Guard)])

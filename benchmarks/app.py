@@ -19,8 +19,8 @@ from tests.support.app import chromium, free_port, settle, wait_for_port
 from tests.support.clicks import click_mark
 
 LAUNCHES = 3
-ROUNDS = 3  # the peer and canviz take turns, so that both meet the same load on the machine
-CLICKS = 8
+ROUNDS = 2  # the peer and canviz take turns, so that both meet the same load on the machine
+CLICKS = 10
 READING_MS = 1_000
 PLOTLY = ".js-plotly-plot .main-svg"
 AT_ONCE = [".cv-case", ".cv-history"]  # cards, table and gate strip

@@ -1,6 +1,7 @@
 """Start the app's server, in the process that holds the models."""
 
 import html
+import os
 import runpy
 import socket
 import sys
@@ -110,6 +111,8 @@ def _offer_proxy(port: int, query: dict[str, str]) -> None:
 
 
 def _start(host: str, port: int | None, url: str | None) -> _Server:
+    # Read when torch loads. Its idle threads would otherwise spin, on cores that the browser needs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     listener = _listen(host, port)
     uploads.remove_leftovers()
     port = listener.getsockname()[1]

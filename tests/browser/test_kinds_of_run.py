@@ -13,7 +13,7 @@ from canviz.ingest.options import Inputs
 from canviz.training.pipeline import train_run
 from canviz.training.recipe import load_recipe
 from tests.support.app import free_port, settle
-from tests.support.clicks import answer, choose, go_to, plain, press
+from tests.support.clicks import answer, choose, enter, go_to, plain, press
 from tests.support.own_model import opened
 from tests.support.planted import HOSTILE_NAMES, shop_log
 
@@ -113,7 +113,9 @@ def test_real_impressions_a_recording_and_heads_that_earn_names(visit, links):
     expect(page.locator("[data-model]")).to_contain_text("Probability")
     go_to(page, "Launch")
     press(page, "The A/B test")
-    expect(page.get_by_text("as in the run's held-out period")).to_be_visible()
+    expect(page.locator(".cv-error")).to_contain_text("too few to size a test from")
+    enter(page, "Click rate, %", "3")
+    expect(answer(page)).to_contain_text("on a click rate of 3.00%")
     page.evaluate(JUMP, links["recording"])
     expect(page.locator(".cv-idle")).to_contain_text(["Training", "Compare"])
     go_to(page, "Cases")
