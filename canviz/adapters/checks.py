@@ -10,7 +10,6 @@ from canviz.adapters.inputs import PaddedBatch
 from canviz.adapters.module import AdaptedModule
 from canviz.adapters.probe import Probe, probe_rows
 from canviz.arrays import Array, logit_of, sigmoid
-from canviz.data.batch import Dataset
 from canviz.errors import InputError
 from canviz.model import score_cases
 
@@ -27,11 +26,11 @@ def require_finite(scores: Array, rows: Array) -> None:
         )
 
 
-def require_steady(model: AdaptedModule, data: Dataset, logits: Array) -> None:
+def require_steady(model: AdaptedModule, logits: Array) -> None:
     """Raise InputError unless the `logits` are finite, and the same in any batch."""
     require_finite(logits, np.arange(len(logits)))
     for rows in np.array_split(probe_rows(model.feeder)[::3][:4], 2):
-        gap = np.abs(sigmoid(model.score(data.batch(rows))) - sigmoid(logits[rows]))
+        gap = np.abs(sigmoid(model.score(model.feeder.data.batch(rows))) - sigmoid(logits[rows]))
         if gap.max() > _tolerance(model):
             raise InputError(
                 f"Row {rows[gap.argmax()]}'s probability moves by {gap.max():.2g} with the other "

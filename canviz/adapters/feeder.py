@@ -324,7 +324,17 @@ def untouched_column(
     return np.asarray(np.nan_to_num(given).astype(own.dtype))
 
 
-def run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:
+def run_feeder(run: Run, layout: Layout, encode: Encoder) -> Feeder:
+    """For a model that came with no rows, and is fed the `run`'s own cases."""
+    sequences = zip(run.data.schema.sequences, _history_prefixes(run.data), strict=True)
+    slots = [
+        Slots(layout.length or sequence.limit, layout.padding == "left", (f"{prefix}_length",))
+        for sequence, prefix in sequences
+    ]
+    return Feeder(run.data, _run_columns(run, encode), slots, layout, encode)
+
+
+def _run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:
     """A run's own fields, under the names that their columns had in its files."""
     data, source = run.data, run.about.source
     roles = source.read.columns  # a list of shown items has no column for the one item
@@ -346,11 +356,11 @@ def run_columns(run: Run, encode: Encoder) -> dict[str, Callable[[], Column]]:
     for field in data.schema.item_fields:
         header = headers.get(field.name, field.name)
         columns[header] = partial(of_item, field.name, None)
-        for number, prefix in enumerate(history_prefixes(data)):
+        for number, prefix in enumerate(_history_prefixes(data)):
             columns[f"{prefix}_{header}"] = partial(of_item, field.name, number)
     return dict(columns)
 
 
-def history_prefixes(data: Dataset) -> list[str]:
+def _history_prefixes(data: Dataset) -> list[str]:
     names = [sequence.name.replace(" ", "_") for sequence in data.schema.sequences]
     return ["hist"] if len(names) == 1 else names

@@ -1,28 +1,33 @@
 """Finding out how a user's module must be called and read, by trying it on a few rows."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 from torch import Tensor
 
-from canviz.adapters.checks import TOLERANCE, require_finite
+from canviz.adapters import checks
+from canviz.adapters.checks import TOLERANCE
 from canviz.adapters.discovery.chains import sources
 from canviz.adapters.discovery.graph import Node
-from canviz.adapters.feeder import Feeder
-from canviz.adapters.inputs import FeedBatch, PaddedBatch
-from canviz.adapters.module import as_array
-from canviz.adapters.outputs import distinct_outputs, match_labels
-from canviz.adapters.probe import probe_rows
-from canviz.adapters.runner import Empty, Runner, Wiring
-from canviz.adapters.sample import Sample, require_column
-from canviz.adapters.sample_run import labels_in
+from canviz.adapters.discovery.survey import Findings, Survey, record
+from canviz.adapters.discovery.wishes import Wishes
+from canviz.adapters.feeder import (
+    Feeder,
+)
+from canviz.adapters.hiding import measure_hiding, told_hiding
+from canviz.adapters.inputs import FeedBatch, PaddedBatch, Way
+from canviz.adapters.labels import Outputs
+from canviz.adapters.module import AdaptedModule
+from canviz.adapters.probe import Probe, probe_rows
+from canviz.adapters.rivals import inexact_ranks
+from canviz.adapters.runner import Empty, Feed, Runner, Wiring
+from canviz.adapters.sample import Sample
+from canviz.capabilities import Capabilities
 from canviz.errors import InputError
+from canviz.tables.column import is_list, list_lengths
 
-MATCHED_ROWS = 500
-EMPTY_NOTES = {
+_EMPTY_NOTES = {
     "mended": "fails on an empty history, so a NaN is taken as zero, and packing keeps one step",
     "one padding": "fails on an empty history, so it is given one entry of padding instead",
     "never": "fails on an empty history, so nothing is measured against one",
@@ -37,7 +42,84 @@ class _Unwatched:
         pass
 
 
-def with_empty_histories(runner: Runner, wiring: Wiring, feeder: Feeder) -> Wiring:
+def wired(
+    runner: Runner, feed: Feed, feeder: Feeder, outputs: Outputs, wishes: Wishes, description: str
+) -> AdaptedModule:
+    """The module with its sites. Every output is still taken for a logit."""
+    wiring = Wiring(feed, outputs.names, next(iter(outputs.names)))
+    wiring = _with_empty_histories(runner, wiring, feeder)
+    probe = PaddedBatch(feeder, feeder.data.batch(probe_rows(feeder)))
+    if watched := _watchable(runner, wiring, probe):
+        wiring, found = watched, Survey(runner, watched, feeder, probe, wishes).findings()
+    else:
+        found = Findings(lines=("Nothing inside: its scores change when it is watched.",))
+    lines = [*found.lines, *outputs.lines]
+    if not feeder.has_history:
+        lines.append("No history. If a column is one, name it with history=.")
+    capabilities = Capabilities(
+        kind="adapted",
+        description=description,
+        sites=found.sites,
+        reads_history=feeder.has_history,
+        takes_empty_history=wiring.empty != "never",
+        found=tuple(lines or ["No attention, gates or embeddings."]),
+    )
+    return AdaptedModule(runner, wiring, feeder, capabilities, found.hooks, found.parts)
+
+
+def at_output(model: AdaptedModule, output: str, told: str | None) -> AdaptedModule:
+    """Read at the `output` of this name, or else at the first. It may be `told` what that is."""
+    keys = [key for key, name in model.wiring.outputs.items() if name == output]
+    wiring = replace(model.wiring, output=keys[0] if keys else model.wiring.output)
+    probe = PaddedBatch(model.feeder, model.feeder.data.batch(probe_rows(model.feeder)))
+    values, nodes = model.runner.outputs(wiring, probe), record(model.runner, wiring, probe)[1]
+    is_probability = _gives_probability(values[wiring.output], nodes[wiring.output], told)
+    return replace(model, wiring=replace(wiring, gives_probability=is_probability))
+
+
+def explainable(model: AdaptedModule, hiding_told: Way | None, own_rows: bool) -> AdaptedModule:
+    """With a way to hide each history's behaviours, and any reason for inexact ranks."""
+    probes = _probes(model)
+    found = [told_hiding(hiding_told) if hiding_told else measure_hiding(p) for p in probes]
+    notes = list(dict.fromkeys(hiding.note for hiding in found if hiding.note))
+    if model.wiring.empty in _EMPTY_NOTES:
+        notes.append(_EMPTY_NOTES[model.wiring.empty])
+    inexact = ""
+    if own_rows:
+        inexact = inexact_ranks(max(probes, key=lambda probe: len(probe.rows)))
+    pools = tuple(pool for hiding in found for pool in hiding.pools)
+    held = tuple(lookup for hiding in found for lookup in hiding.held)
+    ways = [hiding.way for hiding in found]
+    return replace(
+        model,
+        wiring=replace(model.wiring, pools=pools, held=held),
+        capabilities=replace(
+            model.capabilities, hiding=", and ".join(notes), inexact_ranks=inexact
+        ),
+        ways=ways if set(ways) - {"compact"} else (),
+    )
+
+
+def _probes(model: AdaptedModule) -> list[Probe]:
+    histories = range(len(model.feeder.slots))
+    return [Probe(model.runner, model.wiring, model.feeder, number) for number in histories]
+
+
+def with_masked_columns(sample: Sample, model: AdaptedModule) -> Sample:
+    """With the lists that only the model shows to be part of a history, by masking them with it."""
+    found = {}
+    for probe in (probe for probe in _probes(model) if len(probe.rows)):
+        listed = sample.histories[probe.sequence].listed
+        for name in model.feeder.read_columns():
+            values = sample.columns[name]
+            if sample.beside(name) is None and is_list(values.type):
+                fits = np.array_equal(list_lengths(values), listed)
+                if fits and checks.masked_with_history(probe, name):
+                    found[name] = probe.sequence
+    return replace(sample, per_behaviour={**sample.per_behaviour, **found}) if found else sample
+
+
+def _with_empty_histories(runner: Runner, wiring: Wiring, feeder: Feeder) -> Wiring:
     """With the plainest way to give the model an empty history, where Shapley values start."""
     rows = probe_rows(feeder)
     emptied = np.ones((len(rows), len(feeder.slots)), bool)
@@ -52,7 +134,7 @@ def with_empty_histories(runner: Runner, wiring: Wiring, feeder: Feeder) -> Wiri
     return replace(wiring, empty="never") if feeder.has_history else wiring
 
 
-def watchable(runner: Runner, wiring: Wiring, probe: PaddedBatch) -> Wiring | None:
+def _watchable(runner: Runner, wiring: Wiring, probe: PaddedBatch) -> Wiring | None:
     """A wiring under which watching leaves the scores as they are, if there is one."""
     plain = runner.outputs(wiring, probe)
     for trial in (wiring, replace(wiring, zero_padding=True)):
@@ -68,7 +150,7 @@ def watchable(runner: Runner, wiring: Wiring, probe: PaddedBatch) -> Wiring | No
     return None
 
 
-def gives_probability(output: Tensor, node: Node, told: str | None) -> bool:
+def _gives_probability(output: Tensor, node: Node, told: str | None) -> bool:
     """Whether an `output` is a probability: as `told`, or as its `node` shows."""
     within = bool(((output >= 0) & (output <= 1)).all())
     if told == "probability" and not within:
@@ -92,81 +174,3 @@ def _is_probability(node: Node) -> bool:
     if node.op == "mul" and len(node.parents) == 2:  # a click's, times a purchase's after a click
         return all(_is_probability(root) for parent in node.parents for root in parent.roots())
     return node.op == "softmax" or any(source.node.op == "sigmoid" for source in sources(node))
-
-
-@dataclass(frozen=True)
-class Outputs:
-    """A module's outputs that have a label, by their keys in `split_outputs`."""
-
-    labels: dict[str, str]
-    left_out: list[str]
-
-    @property
-    def names(self) -> dict[str, str]:
-        """One that is known only by its place is named for its label."""
-        return {k: label if k[:1] in "#[" else k for k, label in self.labels.items()}
-
-    @property
-    def lines(self) -> list[str]:
-        """What to say of them, if there are several."""
-        if len(self.labels) + len(self.left_out) == 1:
-            return []
-        return [f"Output {key}: its label is {label}." for key, label in self.labels.items()] + [
-            f"Left out: the output {key}, which has no 0/1 label." for key in self.left_out
-        ]
-
-
-def label_columns(sample: Sample) -> list[str]:
-    """Those that hold both 0 and 1 and nothing else, in the rows' order."""
-    found = []
-    for name in sample.table.names:
-        if not sample.table[name].is_list and len(sample.table[name].distinct) == 2:
-            with suppress(InputError):
-                labels_in(sample, name)
-                found.append(name)
-    return found
-
-
-def find_outputs(
-    runner: Runner,
-    wiring: Wiring,
-    feeder: Feeder,
-    sample: Sample | None,
-    told: str | Sequence[str] | Mapping[str, str] | None,
-) -> Outputs:
-    """With no `sample`, the cases are a run's, and so have one label."""
-    rows, label = probe_rows(feeder), sample.roles["label"] if sample else "label"
-    found = runner.outputs(wiring, PaddedBatch(feeder, feeder.data.batch(rows)))
-    require_finite(as_array(next(iter(found.values()))), rows)
-    keys = distinct_outputs({key: as_array(values) for key, values in found.items()})
-    if len(keys) == 1 and isinstance(told, str | None):
-        return Outputs({keys[0]: label}, [])
-    filled = np.flatnonzero(feeder.data.cases.history_length >= feeder.has_history)
-    rows = filled[np.linspace(0, len(filled) - 1, min(len(filled), MATCHED_ROWS)).astype(int)]
-    padded = PaddedBatch(feeder, feeder.data.batch(rows))
-    found, labels = runner.outputs(wiring, padded), {label: feeder.data.cases.label[rows]}
-    if sample:
-        columns = [c for c in label_columns(sample) if not _moves(runner, wiring, padded, c, found)]
-        columns = [told, *columns] if isinstance(told, str) else columns or [label]
-        labels = {column: labels_in(sample, column)[rows] for column in columns}
-    matched = match_labels({key: as_array(found[key]) for key in keys}, labels, told)
-    for column in matched.values() if sample else ():
-        require_column(sample.columns, column, "label=")  # type: ignore[union-attr]
-    if keys[0].startswith("[") and len(matched) == 1 < len(keys) and sample:
-        raise InputError(
-            f"`feed` should return one number for each row, and gave [{len(rows)}, {len(keys)}]. "
-            'For several tasks, give each one\'s column, as in label=["click", "buy"]. For two '
-            "classes, return the second logit minus the first."
-        )
-    return Outputs(matched, [key for key in keys if key not in matched])
-
-
-def _moves(
-    runner: Runner, wiring: Wiring, padded: PaddedBatch, column: str, plain: Mapping[str, Tensor]
-) -> bool:
-    """Whether the column is an input. `feed` may hand a model its labels, which it then ignores."""
-    if column not in padded.feeder.used:
-        return False
-    other = runner.outputs(wiring, padded.with_arrays({column: np.roll(padded[column], 1)}))
-    keys = distinct_outputs({key: as_array(values) for key, values in plain.items()})
-    return not all(runner.alike(plain[key], other[key]) for key in keys)

@@ -135,7 +135,7 @@ def test_labels_can_be_told_and_two_classes_are_one_output():
 
     def two_classes(own, batch):
         logit = own(batch)
-        return torch.stack([0 * logit, logit], 1)
+        return torch.stack([-logit / 2, logit / 2], 1)
 
     run = canviz.open(canviz.adapt(model, lambda *given: two_classes(*given).softmax(1), ROWS))
     np.testing.assert_allclose(run.run.logits["my-model"], run_on(model, ROWS), atol=1e-5)
@@ -146,6 +146,8 @@ def test_labels_can_be_told_and_two_classes_are_one_output():
         for name, own in TASKS.items()
     }
     assert opened(Mixture(returns="tuple"), unusual).outputs == ["finish", "like"]
+    with pytest.raises(InputError, match="label="):
+        opened(model, unusual)
 
 
 def test_a_gate_that_is_bounded_by_hand_is_taken_when_it_is_named():

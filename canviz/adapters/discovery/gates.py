@@ -32,6 +32,11 @@ class Gate:
     heads: int = 1
     joined: Node | None = None
 
+    @property
+    def sequence(self) -> int | None:
+        """The history whose behaviours they are on, if any."""
+        return self.hook.tokens.sequence if self.hook.tokens else None
+
 
 def gate_candidates(uses: Iterable[Use], named: Collection[str]) -> dict[Node, tuple[Source, Use]]:
     """The bounded values that multiply something else, each with its plainest use."""

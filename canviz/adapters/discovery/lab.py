@@ -29,6 +29,8 @@ class Lab:
         self, runner: Runner, wiring: Wiring, feeder: Feeder, places: Collection[Place]
     ) -> None:
         self.feeder, self._runner, self._wiring, self._places = feeder, runner, wiring, places
+        self.histories = [sequence.name for sequence in feeder.data.schema.sequences]
+        self.outputs = wiring.outputs
         self._numbers = probe_rows(feeder)
         self.rows = len(self._numbers)
         self.padded = PaddedBatch(feeder, feeder.data.batch(self._numbers))
