@@ -85,6 +85,11 @@ class AdapterRows:
         beside = {name: n for name, n in like.per_behaviour.items() if name in new.columns}
         if named:
             histories = [refit(new.columns, old, named, self.layout) for old in like.histories]
+            if self.layout.length is None and (cut := [h for h in histories if h.cut]):
+                raise InputError(
+                    f"{cut[0].column!r} is longer in these rows than the {cut[0].slots} that the "
+                    "model was opened with. Give the length that it takes, with length=."
+                )
             new = replace(new, per_behaviour=beside, histories=histories)
         of_items = [
             column

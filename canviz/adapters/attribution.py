@@ -47,15 +47,19 @@ def integrated_gradients(
         return logits(len(multipliers), scaling).cpu()
 
     ones = torch.ones(1, len(fields) + len(case.behaviours))
-    if not forward(ones.clone().requires_grad_()).requires_grad:
-        raise InputError("Integrated Gradients needs gradients, which this model switches off.")
     slots = sum(history.count for history in feeder.slots)
-    found, error = IntegratedGradients(forward).attribute(
-        ones.requires_grad_(),
-        n_steps=STEPS,
-        internal_batch_size=max(CELLS_PER_STEP_BATCH // slots, 1),
-        return_convergence_delta=True,
-    )
+    try:
+        found, error = IntegratedGradients(forward).attribute(
+            ones.requires_grad_(),
+            n_steps=STEPS,
+            internal_batch_size=max(CELLS_PER_STEP_BATCH // slots, 1),
+            return_convergence_delta=True,
+        )
+    except RuntimeError as problem:
+        raise InputError(
+            "Integrated Gradients needs gradients, and could not get them from this model. It must "
+            "not run under no_grad, inference_mode or gradient checkpointing."
+        ) from problem
     shares = found.detach()[0].numpy()
     return Attributions(
         dict(zip(fields, shares.tolist(), strict=False)),

@@ -1,7 +1,7 @@
 """The places in a user's module that are read and changed, each seen in one standard shape."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -12,6 +12,7 @@ from canviz.adapters.inputs import FeedBatch
 from canviz.adapters.places import Place
 from canviz.adapters.watcher import Handler, Seen
 
+_MAY_MASK = ("mul", "where", "masked_fill", "setitem")
 NEWEST: Literal["newest"] = "newest"
 Token = int | Literal["newest", "after the newest"]
 """One token of each row. A negative number counts from the end."""
@@ -58,6 +59,7 @@ class AttentionHook:
     normalised: bool
     reader: Token | None = None  # the query that reaches the score; None for all, or the only one
     sees_candidate: bool = True  # that query is the candidate
+    reads_alone: bool = True  # no other query reaches the score
     origin: str = ""
 
     @property
@@ -101,7 +103,12 @@ class AttentionHook:
         elif self.query_axis is not None:
             queries = weights.keys(weights.real).transpose(2, 3)
             value = (value * queries).sum(2, True) / queries.sum(2, True).clamp(min=1)
-        return take(value[:, :, 0], weights.index, 2).transpose(1, 2)
+        index = torch.where(self.on_padding(weights) | weights.fed, weights.index, -1)
+        return take(value[:, :, 0], index, 2).transpose(1, 2)
+
+    def on_padding(self, weights: Weights) -> Tensor:
+        """[rows, slots]: the padding, but for a slot that the model has given to its reader."""
+        return ~weights.fed & (weights.index != weights.token(self.reader))
 
     def whole(self, weights: Weights) -> Tensor:
         """[rows, heads, queries, keys], where the tokens are the slots and then any last one."""
@@ -134,6 +141,12 @@ class GateHook:
     expert_axis: int | None = None  # of the unfolded tensor, for a router
     part: int = 0  # which, where one tensor holds several routers
     choice: Place | None = None  # the call that picks experts, if only theirs are weighed
+    token: int | None = None  # an extra one, such as the candidate, whose gates these are alone
+
+    @property
+    def sequence(self) -> int | None:
+        """The history whose behaviours they are on, if any."""
+        return self.tokens.sequence if self.tokens and self.token is None else None
 
     def handlers(
         self, inputs: FeedBatch, change: Callable[[Gating], Tensor | None]
@@ -167,13 +180,26 @@ class GateHook:
             parts, logit = moved.reshape(shape), None
             if self.place.op == "sigmoid" and self.expert_axis is None:
                 logit = unfolded(seen.operands[0]).reshape(shape)[:, :, self.part]
-            tokens = self.tokens.index(mask[present], shape[1]) if self.tokens else None
-            changed = change(
-                Gating((parts[:, :, self.part] - low) / (high - low), logit, present, tokens)
-            )
-            if changed is None:
+            own, slots = parts[:, :, self.part], None
+            theirs = torch.ones_like(own[..., 0], dtype=torch.bool)
+            gating = Gating((own - low) / (high - low), logit, present, None)
+            if self.token is not None:
+                theirs = marks(
+                    torch.full_like(theirs[:, :1], self.token % shape[1], dtype=torch.long),
+                    shape[1],
+                )
+                logit = None if logit is None else logit[:, [self.token]]
+                gating = Gating(gating.value[:, [self.token]], logit, present, None)
+            elif self.tokens:
+                slots = self.tokens.index(mask[present], shape[1])
+                # Padding that this very call has masked must stay masked.
+                changing = mask[present] | (self.place.op not in _MAY_MASK)
+                theirs = marks(torch.where(changing, slots, -1), shape[1])
+                gating = replace(gating, index=slots)
+            if (changed := change(gating)) is None:
                 return None
-            parts = parts.select_scatter((low + changed * (high - low)).to(parts), 2, self.part)
+            own = torch.where(theirs[..., None], (low + changed * (high - low)).to(own), own)
+            parts = parts.select_scatter(own, 2, self.part)
             moved = parts.reshape(moved.shape).movedim(tuple(axes.values()), tuple(axes))
             value = self.rows.refold(moved)
             return value.gather(-1, index).reshape(seen.value.shape) if chosen else value

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from canviz.adapters.attribution import integrated_gradients
 from canviz.adapters.feeder import Feeder
@@ -85,19 +86,18 @@ class AdaptedModule(LiveModel):
         for forward in self.runner.passes(self.wiring, self.padded(batch), trace, gradients=True):
             nudges, gatings = zip(*(forward.tracer.nudges[hook] for hook in hooks), strict=True)
             wanted = torch.tensor(label[sum(map(len, found)) :][: forward.rows])
-            if not forward.output.requires_grad:  # `feed` has switched gradients off
+            try:
+                with torch.enable_grad():
+                    logit = self.logit(forward)
+                    loss = binary_cross_entropy_with_logits(
+                        logit, wanted.to(logit), reduction="sum"
+                    )
+                    gradients = torch.autograd.grad(loss, nudges, materialize_grads=True)
+            except RuntimeError:  # the model switches gradients off, or checkpoints its layers
                 return np.full((len(batch), len(self.capabilities.gate_sites)), np.nan)
-            with torch.enable_grad():
-                logit = self.logit(forward)
-                loss = torch.nn.functional.binary_cross_entropy_with_logits(
-                    logit, wanted.to(logit), reduction="sum"
-                )
-                gradients = torch.autograd.grad(loss, nudges, materialize_grads=True)
             by_case = []
-            for hook, gating, gradient in zip(hooks, gatings, gradients, strict=True):
+            for gating, gradient in zip(gatings, gradients, strict=True):
                 at_bias = by_slot(gradient * gating.value * (1 - gating.value), gating)
-                if hook.tokens:
-                    at_bias = at_bias * forward.tracer.inputs.masks[hook.tokens.sequence][..., None]
                 by_case.append(at_bias.sum(1))
             found.append(as_array(torch.cat(by_case, 1)[: forward.rows]))
         return np.vstack(found)

@@ -120,7 +120,8 @@ class Pooling(TorchFunctionMode):
         """Safe from later changes in place. A loop over one tensor's steps copies it once."""
         copies = []
         for tensor in tensors_in(nested):
-            key = id(tensor), tensor._version
+            # A tensor made in inference mode keeps no count of its changes.
+            key = id(tensor), -len(self._copies) if tensor.is_inference() else tensor._version
             if key not in self._copies:
                 copy = tensor if isinstance(tensor, nn.Parameter) else tensor.clone()
                 self._copies[key] = tensor, copy

@@ -74,7 +74,7 @@ class ModuleTracer:
             mean = (value * keys).sum(3, True) / keys.sum(3, True).clamp(min=1)
             value = torch.where(keys, mean, value)
         if edit.mask_padding:
-            kept = value * ~seen.keys(~seen.fed)
+            kept = value * ~seen.keys(hook.on_padding(seen))
             if hook.normalised:
                 kept = kept * value.sum(3, True) / kept.sum(3, True).clamp(min=1e-30)
             value = torch.where(seen.fed.any(1)[:, None, None, None], kept, value)

@@ -52,7 +52,8 @@ def wired(
     if watched := _watchable(runner, wiring, probe):
         wiring, found = watched, Survey(runner, watched, feeder, probe, wishes).findings()
     else:
-        found = Findings(lines=("Nothing inside: its scores change when it is watched.",))
+        reason = "its scores vary from call to call, or when it is watched"
+        found = Findings(lines=(f"Nothing inside could be verified: {reason}.",))
     lines = [*found.lines, *outputs.lines]
     if not feeder.has_history:
         lines.append("No history. If a column is one, name it with history=.")

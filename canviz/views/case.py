@@ -248,6 +248,7 @@ class Case(Result):
         """Return a row a behaviour, as in `behaviours()`, and a column for each layer and head of
         the `model`'s attention. A weight is that of the query which reaches the score."""
         study = self._study
+        study.space.require(self._name(model), "attention")
         return pd.DataFrame(study.attention_maps(self._name(model))).iloc[study.newest_first]
 
     def attention_figure(self, model: str | None = None, head: int | None = None) -> go.Figure:

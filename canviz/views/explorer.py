@@ -42,6 +42,7 @@ from canviz.workspace import Workspace
 _NEEDS: dict[str, Need] = {
     "gates": "gates",
     "heads": "heads",
+    "routers": "experts",
     "gate heads": "gate heads",
     "attention heads": "attention heads",
     "attention": "attention",
@@ -137,8 +138,8 @@ class Explorer:
         return self._space.pair(first, second)
 
     def obstacle(self, view: str, model: str | None = None) -> str | None:
-        """Return why the `view` "gates", "heads", "gate heads", "attention heads", "attention",
-        "fields" or "targets" does not apply to the `model`, or None if it does."""
+        """Return why the `view` "gates", "routers", "heads", "gate heads", "attention heads",
+        "attention", "fields" or "targets" does not apply to the `model`, or None if it does."""
         return self._space.lacks(self.pair(model)[0], _NEEDS[one_of(view, _NEEDS, "view")])
 
     def metrics(self, rules: bool = False) -> pd.DataFrame:

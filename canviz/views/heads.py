@@ -53,7 +53,9 @@ class Heads(ModelView):
                 "unit": capabilities.gate_scopes[sequence],
                 "head": head + 1,
                 "name": names.get((sequence, head)),
-                "mean_gate": study.mean[sequence, head],
+                "mean_gate": np.interp(
+                    study.mean[sequence, head], (0, 1), capabilities.gates[sequence].limits
+                ),
                 "redundancy": study.redundancy[sequence, head],
                 "auc_change": cost.auc.value,
                 "auc_low": cost.auc.low,

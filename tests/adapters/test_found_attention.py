@@ -1,10 +1,12 @@
 """Attention is found with no options, and is what the module itself computed."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
 
+import canviz
 from canviz import InputError
 from canviz.analysis.attention_heads import attention_heads
 from canviz.model import score_cases
@@ -15,6 +17,7 @@ from tests.support.rankers import (
     WIDTH,
     Encoder,
     Transformer,
+    feed,
     opened,
     ranker_rows,
     run_on,
@@ -56,6 +59,7 @@ def test_every_layer_and_head_is_the_modules_own(style, candidate, left):
         assert [entry["name"] for entry in history[0]["attention_maps"]] == [
             f"layer {layer}, head {head}" for layer in (1, 2) for head in (1, 2)
         ]
+        assert not run.case(number).effects().padding.any()
         whole = np.array(run.case(number).attention_figure(head=3).data[0].z)
         np.testing.assert_allclose(
             whole[: len(keys), : len(keys)], weights[number, 3][np.ix_(keys, keys)], atol=1e-5
@@ -120,6 +124,16 @@ def test_a_candidate_apart_is_the_one_query_and_what_moves_no_score_is_left_out(
     found = run.case(number).attention_maps().sort_index()
     np.testing.assert_allclose(found.T, model.weights[number, :, 0, :4], atol=1e-6)
     assert np.isfinite(run.case(number).shapley().values).all()
+
+
+def test_a_feed_in_inference_mode_loses_only_the_gradients():
+    model, rows = Transformer("module", "last"), ranker_rows()
+    run = canviz.open(canviz.adapt(model, torch.inference_mode()(feed), rows))
+    pd.testing.assert_frame_equal(
+        run.case(3).behaviours(), opened(model, rows).case(3).behaviours(), atol=1e-5
+    )
+    with pytest.raises(InputError, match="could not get them"):
+        run.case(3).attributions()
 
 
 def test_names_choose_among_the_layers():

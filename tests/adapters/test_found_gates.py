@@ -26,6 +26,7 @@ from tests.support.rankers import (
 TASKS = task_rows()
 ROWS = {name: own for name, own in TASKS.items() if name != "is_buy"}
 RANGES = {"senet": 1, "relu senet": np.nan, "pepnet": 2, "tanh": 2, "hard": 1, "in place": 1}
+RANGES |= {"pruned": 2, "stretched": 1}
 
 
 @pytest.mark.parametrize("kind", RANGES)
@@ -76,7 +77,9 @@ def test_what_only_looks_like_a_gate_is_none(model):
     assert "no gates" in opened(model, ranker_rows()).obstacle("gates")
 
 
-@pytest.mark.parametrize("routing", ["softmax", "scatter", "dispatch", "switch"])
+@pytest.mark.parametrize(
+    "routing", ["softmax", "scatter", "dispatch", "switch", "straight through", "biased"]
+)
 def test_a_router_has_its_own_loads_and_its_dead_expert_is_a_fault(routing):
     model = Mixture(routing)
     run = opened(model, TASKS)
@@ -92,6 +95,31 @@ def test_a_router_has_its_own_loads_and_its_dead_expert_is_a_fault(routing):
     unused = (routes.amax(1) < 1e-6).nonzero().tolist()
     assert dead == [(f"routers.{task}", expert) for task, expert in unused] and found["fault"]
     assert "“routers.1” almost never uses expert 2" in run.routers().verdict()
+
+
+class TokenMixture(nn.Module):
+    """Every token is routed, and only the candidate's result is read."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.items, self.router = nn.Embedding(ITEMS, WIDTH), nn.Linear(WIDTH, EXPERTS)
+        self.experts = nn.Linear(WIDTH, EXPERTS * WIDTH)
+
+    def forward(self, batch):
+        x = self.items(torch.cat([batch["hist_item_id"], batch["item_id"][:, None]], 1))
+        x = x + x.mean(1, keepdim=True)
+        self.weights = self.router(x).softmax(2)
+        mixed = self.weights[..., None] * self.experts(x).unflatten(2, (EXPERTS, WIDTH))
+        return mixed[:, -1].sum((1, 2))
+
+
+def test_only_the_tokens_whose_routing_reaches_the_score_are_counted():
+    model, rows = TokenMixture(), ranker_rows()
+    table = opened(model, rows).routers().table()
+    run_on(model, rows)
+    assert set(table["router"]) == {"router, last token"}
+    np.testing.assert_allclose(table["load"], model.weights[:, -1].mean(0), atol=1e-5)
 
 
 def test_an_experts_worth_and_its_slice_are_what_was_planted():

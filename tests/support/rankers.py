@@ -187,6 +187,10 @@ class Gated(Fields):
             case "in place":
                 logit.sigmoid_()
                 gate = logit
+            case "pruned":
+                gate = torch.where(2 * logit.sigmoid() > 0.9, 2 * logit.sigmoid(), 0)
+            case "stretched":
+                gate = (logit.sigmoid() * 1.6 - 0.3).clamp(0, 1)
             case "plain":
                 gate = logit
             case "dice":
@@ -233,7 +237,15 @@ class Mixture(Fields):
             best = scores.topk(2)
             self.routes.append(torch.zeros_like(scores).scatter(1, best[1], best[0].softmax(1)))
             return sum(self.routes[-1][:, n, None] * e(x) for n, e in enumerate(self.experts))
-        if self.routing == "switch":
+        if self.routing == "straight through":
+            soft = scores.softmax(1)
+            self.routes.append(functional.one_hot(soft.argmax(1), EXPERTS) - soft.detach() + soft)
+            return sum(self.routes[-1][:, n, None] * e(x) for n, e in enumerate(self.experts))
+        if self.routing == "biased":
+            chosen = (scores.sigmoid() + torch.tensor([0, 0, 0, 0.2])).topk(2).indices
+            weights = scores.sigmoid().gather(1, chosen)
+            weights = weights / weights.sum(1, keepdim=True)
+        elif self.routing == "switch":
             weights, chosen = (part[:, None] for part in scores.softmax(1).max(1))
         else:
             weights, chosen = scores.softmax(1).topk(2)

@@ -73,16 +73,22 @@ def with_readers(lab: Lab, hooks: list[AttentionHook]) -> list[AttentionHook]:
             found.append(replace(hook, sees_candidate=lab.follows_candidate(hook.place)))
             continue
         weights, later = _weights(lab, hook), found[-1] if found else None
-        candidate = _candidate_token(lab, hook, weights)
+        # The first layer of a stack shows the candidate best, before it has spread.
+        first = next(h for h in hooks if h.query_axis and h.tokens == hook.tokens)
+        candidate = _candidate_token(lab, first, weights)
         options = dict.fromkeys([candidate, "newest", *_candidate_places(hook, weights), -1])
         alone = (t for t in options if t is not None and _moved(lab, hook, spared=t) == [])
         reader: Token | None = next(alone, None)
         if reader is None and later and later.query_axis and later.tokens.size == hook.tokens.size:
-            found.append(replace(hook, reader=later.reader, sees_candidate=later.sees_candidate))
+            same = {
+                name: getattr(later, name) for name in ("reader", "sees_candidate", "reads_alone")
+            }
+            found.append(replace(hook, **same))
             continue
+        hook = replace(hook, reads_alone=reader is not None)
         if reader is None and candidate is not None:  # of many that do, the candidate's is shown
             reader = candidate if replace(hook, reader=candidate).read(weights).any() else None
-        sees_candidate = reader is not None and reader in (candidate, "after the newest")
+        sees_candidate = candidate is not None and reader in (candidate, "after the newest")
         found.append(replace(hook, reader=reader, sees_candidate=sees_candidate))
     return found[::-1]
 
@@ -119,7 +125,8 @@ def _hook(
     )
     if heads > MAX_HEADS and not by_dimension:
         return None
-    normalised = summed and bool(by_token.nan_to_num().sum(1).max() < 1.01)
+    shares = by_token.nan_to_num()
+    normalised = summed and bool(shares.min() > -1e-6 and shares.sum(1).max() < 1.01)
     return AttentionHook(node.place, "", rows, tokens, query_axis, heads, by_dimension, normalised)
 
 

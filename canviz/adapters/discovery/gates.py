@@ -1,7 +1,8 @@
 """Finding the gates and routers of a user's module."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,9 +10,9 @@ from torch import Tensor
 from canviz.adapters.axes import RowAxis, Tokens
 from canviz.adapters.discovery.attention import softmax_axes
 from canviz.adapters.discovery.chains import CHOICES, Source, sources, weighing
-from canviz.adapters.discovery.graph import CONTRACTIONS, LOOKUPS, Node, Use
+from canviz.adapters.discovery.graph import CONTRACTIONS, LOOKUPS, VIEWS, Node, Use
 from canviz.adapters.discovery.lab import Lab, Values, noise_like
-from canviz.adapters.hooks import GateHook, Gating
+from canviz.adapters.hooks import GateHook
 from canviz.adapters.inputs import FeedBatch
 from canviz.adapters.watcher import Handlers
 from canviz.capabilities import UNLABELLED
@@ -35,7 +36,7 @@ class Gate:
     @property
     def sequence(self) -> int | None:
         """The history whose behaviours they are on, if any."""
-        return self.hook.tokens.sequence if self.hook.tokens else None
+        return self.hook.sequence
 
 
 def gate_candidates(uses: Iterable[Use], named: Collection[str]) -> dict[Node, tuple[Source, Use]]:
@@ -45,13 +46,11 @@ def gate_candidates(uses: Iterable[Use], named: Collection[str]) -> dict[Node, t
     for use in uses:
         for source in sources(use.factor, named):
             node, is_named = source.node, bool(source.node.comes_from(named))
-            low = source.shift + source.scale * (source.span or (0, 0))[source.scale < 0]
-            broadcasts = use.product.op == "mul" and node.shape.numel() < use.other.shape.numel()
-            if not is_named and (low < 0 or (source.span is None and not broadcasts)):
-                continue  # a tanh or a ReLU that is only a layer's activation
-            contracts = use.product.op in CONTRACTIONS - {"einsum"}
-            if not is_named and contracts and node.shape.numel() >= use.other.shape.numel():
-                continue
+            is_wider = use.other.shape.numel() > node.shape.numel()
+            is_relu = source.span is None and not (is_wider and use.product.op == "mul")
+            contracts = use.product.op in CONTRACTIONS - {"einsum"} and not is_wider
+            if not is_named and (source.reach[0] < 0 or is_relu or contracts):
+                continue  # a layer's activation
             # Dice and SiLU multiply a value by a function of itself alone.
             before = set(node.since_layer())
             if not is_named and use.other.shape == node.shape and before >= set(use.other.roots()):
@@ -61,63 +60,71 @@ def gate_candidates(uses: Iterable[Use], named: Collection[str]) -> dict[Node, t
     return {node: entry for node, entry in found.items() if node not in activations}
 
 
-def find_gate(lab: Lab, source: Source, use: Use) -> Gate | None:
+def find_gates(lab: Lab, source: Source, use: Use) -> Iterator[Gate]:
     """The gates at the `source`, if they are laid out by row, and changing them moves a score."""
     node = source.node
     rows = lab.row_axis(node.place)
     if rows is None or max(use.other.shape.numel(), use.factor.shape.numel()) <= lab.rows:
-        return None  # one probability times another is an output
+        return  # one probability times another is an output
     value = lab.unfolded(node.place, rows)
-    tokens = _tokens(lab, node, rows, value)
+    tokens = _tokens(lab, source.squashing, rows, value)
+    if tokens is None and weighing(use.other):
+        return  # these are the experts' own predictions
     sizes = [n for a, n in enumerate(value.shape) if a and n > 1 and a != (tokens and tokens.axis)]
     span = source.span or (0, float(value.max()) or 1.0)
-    hook = GateHook(node.place, rows, tokens, torch.Size(sizes).numel(), span)
     scale, shift = (source.scale, source.shift) if source.scale > 0 else (1, 0)
     limits = round(shift + scale * span[0], 6), round(shift + scale * span[1], 6)
-    heads = sizes[0] if len(sizes) > 1 else 1
-    tasks = _moved(lab, hook)
-    bounded = source.span is not None
-    return Gate(hook, node, use, tasks, limits, bounded, heads, source.joined) if tasks else None
+    heads, bounded = sizes[0] if len(sizes) > 1 else 1, source.span is not None
+    hook = GateHook(node.place, rows, tokens, torch.Size(sizes).numel(), span)
+    for verified, tasks in _verified(lab, hook):
+        yield Gate(verified, node, use, tasks, limits, bounded, heads, source.joined)
 
 
-def find_routers(lab: Lab, node: Node, uses: Collection[Use]) -> Iterator[Gate]:
-    """The routers that the `node` holds: weights over experts that were not made from them."""
+def find_routers(lab: Lab, node: Node, uses: Collection[Use]) -> list[Gate]:
+    """The routers that the `node` holds, or that it is a scaled or dispatched part of."""
     chain, before = weighing(node), set(node.ancestors())
+    layers = [step for step in node.since_layer() if step.is_layer]
+    # Attention among fields scores the very vectors that it weighs, one at a time.
+    scores_all = any(layer.shape == node.shape and layer.shape[-1] > 1 for layer in layers)
     mixing = [
         use
         for use in uses
-        if not all(root in before or root.op in LOOKUPS for root in use.other.roots())
+        if not all(r.op in LOOKUPS or (r in before and not scores_all) for r in use.other.roots())
     ]
-    layers = [step for step in node.since_layer() if step.is_layer]
     if not mixing or not any(p.constant for layer in layers for p in layer.parents):
-        return  # attention among fields
-    choice = next((step for step in chain if step.op in CHOICES), None)
+        return []
+    for number, step in enumerate(chain):
+        is_scaling = step.op == "mul" and step.numbers
+        if step.op not in VIEWS and not is_scaling:
+            found = [
+                Gate(verified, node, mixing[0], tasks, heads=hook.width)
+                for hook in _router_hooks(lab, chain[number:])
+                for verified, tasks in _verified(lab, hook)
+            ]
+            if found:
+                return found
+    return []
+
+
+def _router_hooks(lab: Lab, chain: list[Node]) -> Iterator[GateHook]:
+    """For the weights that the first of the `chain` gives."""
+    node, choice = chain[0], next((step for step in chain if step.op in CHOICES), None)
     if choice and choice.parents[0].shape.numel() == node.shape.numel():
         choice = None  # the weights were spread over all the experts again
     whole = choice.parents[0] if choice else node
-    if (rows := lab.row_axis(whole.place)) is None:
+    if (rows := lab.row_axis(whole.place)) is None or lab.row_axis(node.place) is None:
         return
     value = lab.unfolded(whole.place, rows)
-    axes = [value.ndim - 1] if choice else softmax_axes(lab, node, rows)
-    if not axes and any(step.op == "topk" for step in chain):
+    axes = [] if choice else softmax_axes(lab, node, rows)
+    if not axes and any(step.op in CHOICES for step in chain):
         axes = [value.ndim - 1]
     if not axes or any(lab.tokens_by_padding(value, n, axes[-1]) for n in lab.sequences):
         return
     tokens, experts = _tokens(lab, whole, rows, value, axes[-1]), value.shape[axes[-1]]
     routers = value[0].numel() // experts // (tokens.size if tokens else 1)
+    picking = choice.place if choice else None
     for part in range(routers if routers <= MAX_ROUTERS_IN_ONE else 0):
-        hook = GateHook(
-            node.place,
-            rows,
-            tokens,
-            experts,
-            (0, 1),
-            axes[-1],
-            part,
-            choice.place if choice else None,
-        )
-        if tasks := _moved(lab, hook):
-            yield Gate(hook, node, mixing[0], tasks, heads=experts)
+        yield GateHook(node.place, rows, tokens, experts, (0, 1), axes[-1], part, picking)
 
 
 def gated_columns(lab: Lab, gate: Gate, width: int, moved: Mapping[str, Values]) -> tuple[str, ...]:
@@ -144,6 +151,8 @@ def _tokens(
     """A saturated gate does not move, so the evidence is what went into it, where that is known."""
     before = [p for p in node.parents[:1] if p.shape == node.shape and p.place in lab.values]
     place = (before or [node])[0].place
+    if place not in lab.values or node.shape.numel() != value.numel():
+        return None
     axes = [axis for axis in range(1, value.ndim) if axis != but]
     for sequence in lab.sequences:
         for axis in axes:
@@ -158,11 +167,19 @@ def _tokens(
     return None
 
 
-def _moved(lab: Lab, hook: GateHook) -> list[str] | None:
-    def disturb(inputs: FeedBatch, amplitude: float) -> Handlers:
-        def change(gating: Gating) -> Tensor:
-            return gating.value + amplitude * noise_like(gating.value)
+def _verified(lab: Lab, hook: GateHook) -> Iterator[tuple[GateHook, list[str]]]:
+    """The `hook` if it moves any outputs, with those. An extra token, such as the candidate, has
+    gates of its own, and may be the only one whose gates reach the score."""
+    extra = []
+    if tokens := hook.tokens:
+        index = tokens.index(lab.masks[tokens.sequence], tokens.size)
+        extra = [end for end in (0, -1) if not (index == end % tokens.size).any()]
+    for trial in (hook, *(replace(hook, token=token) for token in extra)):
+        # A token that matters in only a few rows is padding in the others.
+        share = 0.0 if trial.token is None else 0.5
+        if tasks := lab.outputs_moved(partial(_disturb, trial), share):
+            yield trial, tasks
 
-        return hook.handlers(inputs, change)
 
-    return lab.outputs_moved(disturb)
+def _disturb(hook: GateHook, inputs: FeedBatch, amplitude: float) -> Handlers:
+    return hook.handlers(inputs, lambda seen: seen.value + amplitude * noise_like(seen.value))

@@ -77,7 +77,9 @@ class Lab:
             best[found] = peak_share(change[voting], index[voting])
         # The plainest layout, unless another does clearly better.
         found = next(tokens for tokens, share in best.items() if share >= max(best.values()) - 0.1)
-        return found if best[found] >= max(0.5, 1.9 / size) else None
+        chance = float(_peaks(change[voting]).float().mean())
+        noise = (chance * (1 - chance) / int(voting.sum())) ** 0.5
+        return found if best[found] >= 0.5 and best[found] > chance + 4 * noise else None
 
     def tokens_by_padding(self, weights: Tensor, sequence: int, axis: int) -> Tokens | None:
         """The same for unfolded `weights`, if they are zero at the history's padding."""
@@ -132,9 +134,11 @@ class Lab:
             }
         return moved
 
-    def outputs_moved(self, disturb: Callable[[FeedBatch, float], Handlers]) -> list[str] | None:
-        """The outputs that change when `disturb` adds noise of some amplitude at a site. None if
-        they change with no noise too, which means that the site cannot be set."""
+    def outputs_moved(
+        self, disturb: Callable[[FeedBatch, float], Handlers], share: float = 0.0
+    ) -> list[str] | None:
+        """The outputs that change, in over this `share` of the rows, when `disturb` adds noise of
+        some amplitude at a site. None if they change with no noise too: the site cannot be set."""
         try:
             still = self._run(self.padded, lambda inputs: disturb(inputs, 0.0))
             if not all(self._runner.alike(still[name], own) for name, own in self._plain.items()):
@@ -146,7 +150,9 @@ class Lab:
                 noisy = self._run(self.padded, lambda inputs: disturb(inputs, amplitude))  # noqa: B023
             except InputError:
                 continue
-            moved = [name for name in self._plain if not torch.equal(still[name], noisy[name])]
+            moved = [
+                name for name in self._plain if (still[name] != noisy[name]).float().mean() > share
+            ]
             if moved:
                 return moved
         return []
@@ -206,8 +212,11 @@ class Lab:
 
 def peak_share(change: Tensor, index: Tensor) -> float:
     """How many rows of `change` [rows, entries] have their peak at their `index` [rows, 1]."""
-    at_index = (change * marks(index, change.shape[1])).sum(1)
-    return float((at_index >= 0.9 * change.amax(1)).float().mean())
+    return float((_peaks(change) & marks(index, change.shape[1])).any(1).float().mean())
+
+
+def _peaks(change: Tensor) -> Tensor:
+    return change >= 0.9 * change.amax(1, keepdim=True)
 
 
 def noise_like(tensor: Tensor) -> Tensor:
@@ -219,7 +228,7 @@ def noise_like(tensor: Tensor) -> Tensor:
 def normalised_axes(weights: Tensor) -> list[int]:
     """Those of unfolded `weights` along which they sum to 1, or to 0 where all are masked."""
     weights = weights.nan_to_num()
-    if (weights < 0).any() or not weights.any():
+    if (weights < -1e-6).any() or not weights.any():
         return []
     totals = {axis: weights.sum(axis) for axis in range(1, weights.ndim) if weights.shape[axis] > 1}
     return [a for a, total in totals.items() if (((total - 1).abs() < 1e-2) | (total < 1e-6)).all()]

@@ -26,6 +26,8 @@ from canviz.capabilities import (
 )
 from canviz.errors import InputError
 
+_AT = {None: "", 0: ", first token", -1: ", last token"}
+
 
 def attention_sites(
     lab: Lab, found: list[tuple[Node, AttentionHook]], namer: Namer, wishes: Wishes
@@ -74,7 +76,7 @@ def gate_sites(
     Each history's first comes first, under the history's name."""
     groups: dict[object, list[Gate]] = {}
     for gate in gates:
-        together: object = gate.joined or id(gate)
+        together: object = (gate.joined, gate.hook.token) if gate.joined else id(gate)
         if gate.sequence is not None and gate.node.comes_from(all_named(wishes.gates)):
             together = "named"
         key = id(gate) if gate.hook.expert_axis else (together, gate.sequence, gate.limits)
@@ -85,7 +87,9 @@ def gate_sites(
             firsts.setdefault(number, parts)
     rest = [parts for parts in groups.values() if all(parts is not f for f in firsts.values())]
     ordered = [*(firsts[number] for number in sorted(firsts)), *rest]
-    names = [lab.histories[n] for n in sorted(firsts)] + [namer.origin(p[0].node) for p in rest]
+    names = [lab.histories[n] for n in sorted(firsts)] + [
+        namer.origin(p[0].node) + _AT[p[0].hook.token] for p in rest
+    ]
     sites = {}
     for number, (name, parts) in enumerate(zip(distinct(names), ordered, strict=True)):
         gate, widths = parts[0], [part.hook.width for part in parts]

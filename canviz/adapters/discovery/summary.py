@@ -27,7 +27,8 @@ def lines(
             continue
         low, high = site.limits
         reach = f"from {low:g} to {high:g}" if site.bounded else "from 0 up"
-        yield f"Gates {origin}: {site.width} for {each}, {reach}{tasks}."
+        name = site.scope if site.sequence is None else origin
+        yield f"Gates {name}: {site.width} for {each}, {reach}{tasks}."
     if tables:
         yield f"Embedding tables: {_few([table.scope for table in tables])}."
     if hidden:
@@ -63,6 +64,8 @@ def _attention(hook: AttentionHook) -> str:
         reader = "the candidate" if hook.sees_candidate else "a summary token"
     else:
         reader = "the newest behaviour" if hook.reader else "every behaviour"
+    if hook.has_last_token and not hook.reads_alone:
+        reader = f"every token, and shown at {reader}"
     return f"{hook.name} ({hook.origin}), {count(hook.heads, 'head')}, read at {reader}"
 
 

@@ -10,7 +10,7 @@ from canviz.adapters.discovery.attention import find_attention
 from canviz.adapters.discovery.chains import CHOICES, sources, weighing
 from canviz.adapters.discovery.gates import (
     Gate,
-    find_gate,
+    find_gates,
     find_routers,
     gate_candidates,
 )
@@ -96,11 +96,17 @@ class Survey:
                 ):
                     self._weights.setdefault(root, []).append(use)
         bounded = gate_candidates(uses, () if wishes.gate_logits else self._named_gates)
-        self._bounded = {node: entry for node, entry in bounded.items() if node not in looped}
+        self._bounded = {
+            node: entry for node, entry in bounded.items() if entry[0].squashing not in looped
+        }
         self._lookups = [node for node in graph.nodes if table_of(node) and not node.constant]
         self._hidden = [n for n in graph.nodes if is_hidden_layer(n) and n not in looped]
         steps = [step for node in self._weights for step in weighing(node)]
-        gating = [*self._bounded, *(s for s in steps if s.op in ("softmax", *CHOICES))]
+        gating = [
+            *self._bounded,
+            *(source.squashing for source, _ in self._bounded.values()),
+            *(s for s in steps if s.op in ("softmax", *CHOICES)),
+        ]
         read = [*self._weights, *steps, *self._lookups, *self._hidden, *gating]
         read += [parent for node in gating for parent in node.parents[:1]]
         read += [use.other for _, use in self._bounded.values()]
@@ -179,12 +185,14 @@ class Survey:
         found = [
             gate
             for node, (source, use) in self._bounded.items()
-            if node not in weights and (gate := find_gate(self._lab, source, use))
+            if node not in weights
+            for gate in find_gates(self._lab, source, use)
         ]
         for node, uses in self._weights.items():
             if node not in attention and (weighing(node) or node.op in FUSED):
-                routers = list(find_routers(self._lab, node, uses))
-                found += routers
+                routers = find_routers(self._lab, node, uses)
+                known = {gate.hook for gate in found}  # several products may share one router
+                found += [router for router in routers if router.hook not in known]
                 if not routers:
                     self._left_out.append(summary.left_out(self._namer.holder(node)))
         return [
@@ -205,13 +213,18 @@ class Survey:
                 raise InputError(summary.not_found(option, name, ran))
         for gate in gates:
             name = gate.node.comes_from(self._named_gates) or ""
-            value = self._lab.values[gate.node.place]
+            value = self._lab.values[gate.hook.place]
             if name and self._wishes.gate_logits and name in gate.node.outputs:
                 raise InputError(
                     f"The submodule {name!r} ends in a sigmoid: leave gate_logits out."
                 )
             low, high = gate.hook.span
-            if name and gate.bounded and not low <= value.min() <= value.max() <= high:
+            if (
+                name
+                and gate.bounded
+                and gate.hook.expert_axis is None
+                and not low <= value.min() <= value.max() <= high
+            ):
                 raise InputError(
                     f"The submodule {name!r} gives {float(value.min()):.3g} to "
                     f"{float(value.max()):.3g}, and gates lie between 0 and 1."
