@@ -26,6 +26,12 @@ PLAUSIBLE = (
     "what-if|trial|trust|cost|business|mattered|effect|All|Empty history|History length: under 5|"
     "slices|worth|wins|shift|learned|case|ab|split|stale|co-action|targets|result|upload:0|-user|open"
 )
+AS_IN_THE_SHELL = """
+import runpy
+from canviz.ui import widgets
+with widgets.errors():
+    runpy.run_path({!r})
+"""
 VALUES = st.text(max_size=4) | st.sampled_from(PLAUSIBLE.split("|"))
 
 
@@ -38,8 +44,14 @@ def test_any_address_gives_a_page_or_a_message(family, page, data):
         patch.setattr("canviz.ui.library.default_run", lambda: family)
         patch.setattr("canviz.ui.widgets._MARKUP", lambda **_: None)
         patch.setattr("canviz.ui.background.later", lambda *_: None)
-        app = AppTest.from_file(APP_FOLDER / "pages" / f"{page}.py", default_timeout=60)
+        app = AppTest.from_string(
+            AS_IN_THE_SHELL.format(str(APP_FOLDER / "pages" / f"{page}.py")), default_timeout=60
+        )
         app.query_params.update({"model": "can-fields"} if page == "fields" else {})
         app.query_params.update(data.draw(st.dictionaries(keys, VALUES, max_size=4)))
         assert not app.run().exception
-    assert app.title or any("<h1>" in element.proto.body for element in app.get("html"))
+    html = " ".join(element.proto.body for element in app.get("html"))
+    if app.query_params.get("run") in (None, "", [""]):
+        assert app.title or "<h1>" in html
+    else:
+        assert "cannot find" in html
