@@ -1,3 +1,4 @@
+import json
 import re
 import runpy
 import shlex
@@ -118,3 +119,16 @@ def test_links_lead_somewhere():
     for page in PAGES:
         targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8"))
         assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_transformer_example_has_its_dead_expert_found(tmp_path, capsys):
+    shutil.copy(ROOT / "docs" / "examples" / "shop.py", tmp_path)
+    example = (ROOT / "docs" / "examples" / "transformer_experts.py").read_text("utf-8")
+    (tmp_path / "a.py").write_text(
+        example.replace("range(400)", "range(2)").replace("2_000", "300")
+    )
+    with pytest.raises(SystemExit, match="1"):
+        main(["check", "--adapter", str(tmp_path / "a.py"), "--output", "buy", "--json"])
+    gates = json.loads(capsys.readouterr().out)["models"]["my-model"]["gates"]
+    dead = [(gate["unit"], gate["dimension"]) for gate in gates if gate["state"] == "stuck_shut"]
+    assert dead == [("routers.click", 3), ("routers.buy", 3)]

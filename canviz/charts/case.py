@@ -110,22 +110,6 @@ def signed_bars(values: dict[str, float], title: str) -> go.Figure:
     return figure([bars], 100 + 24 * len(values), x, labelled(list(values), autorange="reversed"))
 
 
-def gate_bars(values: Array, names: list[str], colour: str) -> go.Figure:
-    """A bar for each of one case's gates."""
-    bars = go.Bar(
-        y=np.arange(len(values)),
-        x=values,
-        orientation="h",
-        marker_color=colour,
-        texttemplate="%{x:.2f}",
-        textposition="outside",
-        cliponaxis=False,
-        hoverinfo="skip",
-    )
-    x = {"range": [0, 1.15 * max(float(values.max()), 1)]}
-    return figure([bars], 70 + 22 * len(values), x, labelled(names, autorange="reversed"))
-
-
 def gate_heatmap(
     gate: Array, behaviours: list[str], dimensions: list[str], limits: tuple[float, float]
 ) -> go.Figure:
@@ -140,7 +124,7 @@ def gate_heatmap(
         colorbar={"title": "Gate", "thickness": 12},
     )
     y = labelled(behaviours, autorange="reversed")
-    return figure([cells], 120 + 16 * len(gate), {"title": "Dimension"}, y)
+    return figure([cells], 120 + 16 * max(len(gate), 6), {"title": "Dimension"}, y)
 
 
 def attention_by_head(

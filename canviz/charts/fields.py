@@ -56,8 +56,8 @@ def pair_matrix(
     return figure([cells, dots, diagonal], 170 + 20 * max(count, 8), x, y, **layout)
 
 
-def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:
-    """Each field's mean gate."""
+def gate_bars(gates: Array, fields: Sequence[str], colour: str, title: str) -> go.Figure:
+    """A bar for the gate of each field or expert."""
     bars = go.Bar(
         x=gates,
         y=np.arange(len(fields)),
@@ -68,5 +68,5 @@ def gate_bars(gates: Array, fields: Sequence[str], colour: str) -> go.Figure:
         cliponaxis=False,
         hoverinfo="skip",
     )
-    x, y = {"title": "Mean gate", "range": [0, 1]}, labelled(list(fields), autorange="reversed")
-    return figure([bars], 170 + 20 * max(len(fields), 8), x, y)
+    x = {"title": title, "range": [0, 1.1 * max(float(gates.max()), 1)]}
+    return figure([bars], 110 + 26 * len(fields), x, labelled(list(fields), autorange="reversed"))

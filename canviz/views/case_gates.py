@@ -5,6 +5,7 @@ import pandas as pd
 
 from canviz.capabilities import UNLABELLED, GateSite
 from canviz.charts import case as charts
+from canviz.charts.fields import gate_bars
 from canviz.report.panel import Writer, link
 from canviz.report.wording import model_label, quoted, shortened
 from canviz.views.case_study import CaseStudy
@@ -39,7 +40,7 @@ def write_gates(out: Writer, case: CaseStudy, models: list[str]) -> None:
             column, key = columns[number % 2], f"{site.name} of {model}"
             column.section(f"{model_label(model)}: {quoted(site.scope)}", _about(site))
             if site.sequence is None and site.width <= MOST_BARS:
-                figure = charts.gate_bars(values[0], _names(site), case.space.colours[model])
+                figure = gate_bars(values[0], _names(site), case.space.colours[model], "Value")
             elif len(values):
                 items = case.batch.histories[site.sequence or 0].item[::-1]
                 rows = [shortened(name, 28) for name in case.space.item_names[items]]

@@ -33,6 +33,7 @@ def heading(
             "model": model,
             "colour": space.colours[model],
             "description": space.capabilities(model).description,
+            "built_in": space.capabilities(model).built_in,
             "now": _standing(case, model, ranked),
             "before": _standing(case.before, model, ranked) if changed else None,
         }

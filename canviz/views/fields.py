@@ -79,7 +79,9 @@ class Fields(ModelView):
         """Return a figure of `what`: "attention", the measured "effect", the pair "bias", or each
         field's "gates"."""
         if what == "gates":
-            return charts.gate_bars(self.study.gate, self.names, self._space.colours[self.model])
+            return charts.gate_bars(
+                self.study.gate, self.names, self._space.colours[self.model], "Mean gate"
+            )
         if what not in _TITLES:
             raise InputError(
                 f"There is no figure {what!r}. Choose from: {', '.join(_TITLES)}, gates."
