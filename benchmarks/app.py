@@ -134,12 +134,12 @@ def case_clicks(page: Page, turn: int) -> Iterator[tuple[str, Times]]:
         yield name, taken[1:]
 
 
-def gate_clicks(page: Page, turn: int) -> Times:
+def gate_clicks(page: Page, turn: int, watched: str) -> Times:
     open_page(page, "gates")
     taken, bars = [], ".js-plotly-plot >> nth=0 >> .barlayer .point"
     for gate in range(turn * (CLICKS + 1), (turn + 1) * (CLICKS + 1)):
         click = partial(click_mark, page, f"{bars} >> nth={gate}")
-        taken.append(timed(page, click, [".stMain .cv-table"]))
+        taken.append(timed(page, click, [watched]))
         settle(page)
     return taken[1:]
 
@@ -205,7 +205,10 @@ def main() -> None:
                 page.bring_to_front()
                 for name, times in case_clicks(page, turn):
                     taken[name] += times
-                taken["gate"] += gate_clicks(page, turn)
+                taken["gate"] += gate_clicks(page, 2 * turn, ".stMain .cv-table")
+                taken["gate_with_cost"] += gate_clicks(
+                    page, 2 * turn + 1, ".st-key-gate-cost .cv-table"
+                )
             for name in ("heads", "attention", "compare"):
                 open_page(page, name)
             result["server_memory_mb"] = process.memory_info().rss // 2**20

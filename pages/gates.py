@@ -49,13 +49,20 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 with widgets.progress() as progress:
     gates = explorer.gates(model, where, thresholds, progress)
     panels = GatePanels(gates, unit)
+    tab = widgets.switch("Section", "tab", panels.tabs)
+    section = st.container()
+    chosen = url.choice("gate", lambda text: range(gates.site(unit).width).index(int(text)), None)
+    chosen = None if tab == "trial" or panels.is_idle else chosen
+    # A click changes only the gate's panel, so that is drawn first, and its cost last.
+    if chosen is not None:
+        widgets.show(panels.one_gate(chosen))
     with opening:
         widgets.show(panels.headline())
-    tab = widgets.switch("Section", "tab", panels.tabs)
-    widgets.show(panels.section(tab))
-    if tab == "trial" and panels.can_try:
-        trial(panels)
-    chosen = url.choice("gate", lambda text: range(gates.site(unit).width).index(int(text)), None)
-    if chosen is not None and tab != "trial" and not panels.is_idle:
-        widgets.show(panels.one_gate(chosen))
+    with section:
+        widgets.show(panels.section(tab))
+        if tab == "trial" and panels.can_try:
+            trial(panels)
+    if chosen is not None:
+        with st.container(key="gate-cost"):
+            widgets.show(panels.gate_cost(chosen))
     widgets.show(panels.findings())

@@ -124,7 +124,7 @@ class GatePanels:
         return out.table([basis, "Stuck gates", "Shut", "Open", "Mean gate"], rows).panel
 
     def one_gate(self, dimension: int) -> Panel:
-        """Return the items and cases that move the gate at this `dimension`, and its cost."""
+        """Return the items and cases that move the gate at this `dimension`."""
         gates, space, out = self.gates, self.gates._space, Writer()
         number, profile = gates.gate_number(dimension, self.unit), gates.profile
         gate, on_behaviours = self._table.loc[number], self._site.sequence is not None
@@ -146,6 +146,11 @@ class GatePanels:
             cases, title = profile.top_cases[number, end, :5], f"Cases that {verb} it most"
             values = "Mean gate", low + (high - low) * profile.top_case_values[number, end]
             write_cases(column, space, cases, f"{verb} cases", title, values)
+        return out.panel
+
+    def gate_cost(self, dimension: int) -> Panel:
+        """Return what freezing the gate at this `dimension` costs. It is empty for a recording."""
+        gates, out = self.gates, Writer()
         if gates._capabilities.rescores:
             _write_freezes(out, gates.freeze(dimension, self.unit), f"Gate {dimension}", "its")
             out.caption(f"On {count(int(gates.prices.cases), 'case')}. {_FREEZING}")

@@ -71,7 +71,7 @@ def test_a_server_removes_uploads_at_sigterm_and_those_of_a_killed_one(tmp_path)
     script = (
         "import io, sys; from canviz.cli import main; from canviz.views import uploads\n"
         "upload = io.BytesIO(b'secret'); upload.file_id, upload.name = '1', 'events.csv'\n"
-        "uploads.saved(upload); main(sys.argv[1:])"
+        "uploads.save(upload); main(sys.argv[1:])"
     )
     (killed := tmp_path / "canviz-uploaded-killed").mkdir()
     (killed / "earlier.csv").touch()

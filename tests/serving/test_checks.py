@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ import canviz
 from canviz import InputError
 from canviz.cli import main
 from canviz.launch import CHECKS, histories
+from canviz.launch.board import Board
 from tests.support.pages import words
 
 
@@ -25,8 +27,11 @@ def test_a_missing_extra_or_a_crash_loses_only_its_own_checks(
     family_run, without_onnx, monkeypatch
 ):
     monkeypatch.setitem(CHECKS, "precision", replace(CHECKS["precision"], measure=lambda _: 1 / 0))
-    run, clicks = canviz.open(family_run), iter([True, False])
-    monkeypatch.setattr("streamlit.button", lambda *_, **__: next(clicks))  # "Run them all"
+    run = canviz.open(family_run)
+    board = Board(run.launch("pool"), f"{run.fingerprint()}-pool")
+    board.start(run.launch("pool").available())  # as "Run them all" does
+    while any(map(board.activity, CHECKS)):
+        time.sleep(0.05)
     page = words(run, "launch", "model=pool")
     assert "5 of 8 checks apply to Pool here, and 4 have been run; 1 failed." in page
     assert "ZeroDivisionError" in page and page.count("pip install") == 2

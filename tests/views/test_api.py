@@ -91,7 +91,7 @@ def test_a_panel_holds_what_its_page_shows(family):
 
 
 def test_a_panels_table_keeps_users_text_as_it_is(shop):
-    items, _, _, _, _ = GatePanels(shop.gates()).one_gate(0).tables()
+    items, _, _, _ = GatePanels(shop.gates()).one_gate(0).tables()
     starts = [cell.removesuffix("…") for cell in items.iloc[:, 0]]
     assert all(shop.data.items["name"].str.startswith(start).any() for start in starts)
 
